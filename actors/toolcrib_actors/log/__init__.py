@@ -1,0 +1,1 @@
+"""Events, the fold over them, and the request that a state gives."""

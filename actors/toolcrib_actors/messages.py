@@ -1,0 +1,76 @@
+"""What the shared actors can be told. Requests flow one way, so no two wait for each other."""
+
+from collections.abc import Callable, Mapping
+from contextvars import Context
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from toolcrib_actors.channels import Reply
+from toolcrib_actors.log.events import Json
+from toolcrib_actors.ports import Dial
+from toolcrib_actors.tools.entry import Listing
+from toolcrib_actors.tools.output import Output
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ServerSpec:
+    """One configured server. Its identity tells it from an earlier one of the same name."""
+
+    name: str
+    prefix: str
+    """The start of its tools' aliases, such as `mcp__github__`."""
+    dial: Dial
+    redact: Callable[[str], str]
+    session: str | None = None
+    """The session that owns it, or None when all share it."""
+    always_load: bool | None = None
+    hints: Mapping[str, str] = field(default_factory=dict)
+    """Search words by tool name or pattern."""
+    connect_timeout: float = 30
+    call_timeout: float = 600
+
+
+# To a connection
+
+
+@dataclass(frozen=True, slots=True)
+class CallTool:
+    name: str
+    arguments: Json
+    context: Context
+    """In-process tools see the context variables of whoever started the run."""
+    reply: Reply[Output]
+
+
+@dataclass(frozen=True, slots=True)
+class ListResources:
+    reply: Reply[Output]
+
+
+@dataclass(frozen=True, slots=True)
+class ReadResource:
+    uri: str
+    reply: Reply[Output]
+
+
+ToConnection: TypeAlias = CallTool | ListResources | ReadResource
+
+
+# From a connection to the catalog
+
+
+@dataclass(frozen=True, slots=True)
+class ServerListed:
+    server: ServerSpec
+    listing: Listing
+    reply: Reply[None]
+    """Answered once the tools can be found."""
+
+
+@dataclass(frozen=True, slots=True)
+class ServerDown:
+    server: ServerSpec
+    error: str
+
+
+ServerReport: TypeAlias = ServerListed | ServerDown

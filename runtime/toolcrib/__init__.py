@@ -1,0 +1,1 @@
+"""Give Claude thousands of MCP tools without filling its context."""

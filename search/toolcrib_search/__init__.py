@@ -1,0 +1,1 @@
+"""Finds tools by words and by meaning. Synchronous, and free of any event loop."""
