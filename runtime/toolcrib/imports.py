@@ -1,0 +1,22 @@
+"""Imports that take seconds, kept off the event loop."""
+
+import importlib
+import threading
+from types import ModuleType
+
+import trio
+
+# The SDKs share dependencies, and two threads importing those can see them half made.
+_one_at_a_time = threading.Lock()
+_loaded: dict[str, ModuleType] = {}
+
+
+def _import(name: str) -> None:
+    with _one_at_a_time:
+        _loaded[name] = importlib.import_module(name)
+
+
+async def load(name: str) -> ModuleType:
+    if name not in _loaded:
+        await trio.to_thread.run_sync(_import, name)
+    return _loaded[name]
