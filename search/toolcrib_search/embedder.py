@@ -1,0 +1,151 @@
+"""Runs an encoder on onnxruntime, and keeps what it computes."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolcrib_search.cache import Cache, content_key
+from toolcrib_search.encoder import Encoder, EncoderUnavailableError
+
+Floats = NDArray[np.float32]
+
+TOOL_TOKENS = 64
+QUERY_TOKENS = 128
+_TOKENIZER = "tokenizer.json"
+
+
+class Embedder:
+    """Cheap to construct. Once `load` has returned, any thread may use it."""
+
+    def __init__(self, encoder: Encoder, cache_dir: Path | None) -> None:
+        self.encoder = encoder
+        self._cache = Cache(cache_dir, "vectors")
+        self._identity = b""
+        self._model: _Model | None = None
+
+    @property
+    def ready(self) -> bool:
+        return self._model is not None
+
+    def load(self) -> None:
+        """Find or download the model, and start it. Blocks."""
+        if self.ready:
+            return
+        encoder = self.encoder
+        try:
+            weights, tokenizer = (_locate(encoder, name) for name in (encoder.file, _TOKENIZER))
+            model = _Model(weights, tokenizer)
+            model.run("test", TOOL_TOKENS)
+            stat = weights.stat()
+        except Exception as error:  # the hub and onnxruntime share no base class
+            cause = str(error).strip().partition("\n")[0][:160] or type(error).__name__
+            raise EncoderUnavailableError(
+                f"The embedding model {encoder.repo or encoder.folder} can't be loaded ({cause}). "
+                "Run `toolcrib warm` with network access, or name a folder that holds it with "
+                "Encoder(folder=...)."
+            ) from error
+        # The hub's folders are named by commit; a local file can be replaced in place.
+        version = f"{stat.st_size} {stat.st_mtime_ns if encoder.folder else ''}"
+        self._identity = content_key(str(weights), version, encoder.pooling, encoder.tool_prefix)
+        self._model = model
+
+    def query(self, text: str) -> tuple[Floats, Floats]:
+        """The unit vector of a query, and the raw vectors of its tokens."""
+        return self._encode(self.encoder.query_prefix + text, QUERY_TOKENS)
+
+    def cached(self, texts: Sequence[str]) -> list[Floats | None]:
+        """The vectors that `embed` has saved for these texts."""
+        keys = self._keys(texts)
+        found = self._cache.get(keys)
+        return [_unpack(found[key]) if key in found else None for key in keys]
+
+    def embed(self, texts: Sequence[str]) -> list[Floats]:
+        """Unit vectors for tools' texts."""
+        # One at a time: in a batch, a quantised model's output depends on the other texts.
+        vectors = [self._encode(self.encoder.tool_prefix + text, TOOL_TOKENS)[0] for text in texts]
+        packed = [vector.astype("<f2").tobytes() for vector in vectors]
+        self._cache.put(dict(zip(self._keys(texts), packed, strict=True)))
+        return [_unpack(data) for data in packed]  # so that a cold run ranks as a warm one does
+
+    def _keys(self, texts: Sequence[str]) -> list[bytes]:
+        return [content_key(self._identity, text) for text in texts]
+
+    def _encode(self, text: str, max_tokens: int) -> tuple[Floats, Floats]:
+        assert self._model, "load() comes first"
+        tokens = self._model.run(text, max_tokens)
+        return unit(tokens[0] if self.encoder.pooling == "cls" else tokens.mean(axis=0)), tokens
+
+
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
+    return scaled
+
+
+def _unpack(data: bytes) -> Floats:
+    return np.frombuffer(data, "<f2").astype(np.float32)
+
+
+class _Model:
+    def __init__(self, weights: Path, tokenizer: Path) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import; there is no option
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        self._session: Any = onnxruntime.InferenceSession(
+            str(weights), options, providers=["CPUExecutionProvider"]
+        )
+        self._inputs = [declared.name for declared in self._session.get_inputs()]
+        self._tokenizer = Tokenizer.from_file(tokenizer).compile()
+
+    def run(self, text: str, max_tokens: int) -> Floats:
+        text = text[: max_tokens * 12].encode(errors="replace").decode()
+        ids = self._tokenizer.encode(text, padding=None, truncation=None).ids
+        if len(ids) > max_tokens:
+            ids = [*ids[: max_tokens - 1], ids[-1]]
+        row = np.array([ids], np.int64)
+        inputs = {
+            "input_ids": row,
+            "attention_mask": np.ones_like(row),
+            "token_type_ids": np.zeros_like(row),
+        }
+        outputs = self._session.run(None, {name: inputs[name] for name in self._inputs})
+        return np.atleast_2d(np.asarray(outputs[0][0], np.float32))
+
+
+def _locate(encoder: Encoder, name: str) -> Path:
+    if encoder.repo is None:
+        return Path(encoder.folder or "", name).expanduser().resolve(strict=True)
+    repo_folder = _hub_cache() / f"models--{encoder.repo.replace('/', '--')}"
+    branch = repo_folder / "refs" / encoder.revision
+    commit = branch.read_text().strip() if branch.is_file() else encoder.revision
+    if (path := repo_folder / "snapshots" / commit / name).is_file():
+        return path
+    return _download(encoder.repo, encoder.revision, name)
+
+
+def _hub_cache() -> Path:
+    """Hugging Face's documented location, found without the cost of importing its client."""
+    env = os.environ.get
+    home = env("HF_HOME") or Path(env("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    return Path(env("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
+
+
+def _download(repo: str, revision: str, name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Silent(tqdm):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **{**kwargs, "disable": True})  # type: ignore[no-untyped-call]
+
+    return Path(
+        hf_hub_download(repo, name, revision=revision, cache_dir=_hub_cache(), tqdm_class=Silent)
+    )
