@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from toolcrib_actors.tools.entry import BUILT_IN, Entry
 
@@ -18,7 +19,7 @@ def server_prefix(name: str, others: Iterable[str]) -> str:
     part = _legal(name)
     ambiguous = not part or "__" in part or part.endswith("_")
     # Both sides of a clash get a hash, so a server added later never takes a prefix in use.
-    clashes = any(part in (_legal(o), _hashed_server(o)) for o in others if o != name)
+    clashes = any(part in _server_parts(other) for other in others if other != name)
     if ambiguous or clashes or len(part) > MAX_SERVER:
         part = _hashed_server(name)
     return f"{_START}{part}__"
@@ -52,6 +53,11 @@ def with_hash(stem: str, original: str, length: int) -> str:
 
 def _legal(name: str) -> str:
     return _ILLEGAL.sub("_", name)
+
+
+@lru_cache(maxsize=16_384)  # Every server is compared with every other.
+def _server_parts(name: str) -> tuple[str, str]:
+    return _legal(name), _hashed_server(name)
 
 
 def _hashed_server(name: str) -> str:
