@@ -5,6 +5,8 @@ from contextvars import Context
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+import trio
+
 from toolcrib_actors.channels import Reply
 from toolcrib_actors.log.events import Json
 from toolcrib_actors.ports import Dial
@@ -37,23 +39,26 @@ class ServerSpec:
 class CallTool:
     name: str
     arguments: Json
-    context: Context
-    """In-process tools see the context variables of whoever started the run."""
-    reply: Reply[Output]
 
 
 @dataclass(frozen=True, slots=True)
 class ListResources:
-    reply: Reply[Output]
+    pass
 
 
 @dataclass(frozen=True, slots=True)
 class ReadResource:
     uri: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToConnection:
+    request: CallTool | ListResources | ReadResource
+    context: Context
+    """In-process tools see the context variables of whoever started the run."""
+    cancel: trio.CancelScope
+    """The asker's way to stop the request. The reply comes once it has been cleaned up."""
     reply: Reply[Output]
-
-
-ToConnection: TypeAlias = CallTool | ListResources | ReadResource
 
 
 # From a connection to the catalog
