@@ -92,14 +92,20 @@ def _ending(data: bytes, position: int) -> bytes:
 
 
 def _with_line_ends(new: bytes, old: bytes, ending: bytes) -> bytes:
-    """A line that `old` has too keeps its end. Any other takes the end of the line before it."""
-    endings: defaultdict[bytes, deque[bytes]] = defaultdict(deque)
-    for line in old.split(LF)[:-1]:
-        endings[line.removesuffix(b"\r")].append(CRLF if line.endswith(b"\r") else LF)
+    """A line that is kept, or changed in place, keeps its end. A new one follows the line above."""
+    if ending == LF and CRLF not in old:
+        return new
+    old_lines = old.split(LF)[:-1]
+    by_position = [CRLF if line.endswith(b"\r") else LF for line in old_lines]
+    by_text: defaultdict[bytes, deque[bytes]] = defaultdict(deque)
+    for line, old_ending in zip(old_lines, by_position, strict=True):
+        by_text[line.removesuffix(b"\r")].append(old_ending)
     *lines, last = new.split(LF)
     result = bytearray()
-    for line in lines:
-        if known := endings.get(line):
+    for position, line in enumerate(lines):
+        if known := by_text.get(line):
             ending = known.popleft()
+        elif len(lines) == len(old_lines):
+            ending = by_position[position]
         result += line + ending
     return bytes(result + last)

@@ -9,8 +9,14 @@ from toolcrib.builtins.worker import Deadline
 MATCH_SECONDS = 2.0
 MAX_REPEATS = 100_000
 
-# With one of these, a pattern may match a line and not the whole file, or take far longer on it.
+# Most blocks hold no match, and one search of a block is far quicker than one for each line.
+_BLOCK = 2**15
+# With one of these, a pattern may match a line and not its block, or take far longer on the block.
 _NEEDS_LINES = re.compile(r"\[\^|\\[AGZzWDP]|\(\?[^:]|[*+?}]\+")
+
+
+class TooSlowError(Exception):
+    """One search took more than `MATCH_SECONDS`."""
 
 
 class Matcher:
@@ -30,13 +36,20 @@ class Matcher:
 
     def lines(self, text: str, deadline: Deadline) -> Iterator[int]:
         """Their indexes, in order."""
-        if self._multiline:
-            yield from self._spanned_lines(text, deadline)
-        elif not self._can_skim or self._find(text):
-            for index, line in enumerate(split_lines(text)):
-                deadline.check()
-                if self._find(line):
-                    yield index
+        return (self._spanned_lines if self._multiline else self._single_lines)(text, deadline)
+
+    def _single_lines(self, text: str, deadline: Deadline) -> Iterator[int]:
+        start = first = 0
+        while start < len(text):
+            deadline.check()
+            end = text.find("\n", start + _BLOCK) + 1 or len(text)
+            block = text[start:end]
+            if not self._can_skim or self._find(block):
+                for index, line in enumerate(split_lines(block), first):
+                    deadline.check()
+                    if self._find(line):
+                        yield index
+            start, first = end, first + block.count("\n")
 
     def _spanned_lines(self, text: str, deadline: Deadline) -> Iterator[int]:
         position = line = unseen = 0
@@ -54,7 +67,7 @@ class Matcher:
         try:
             match = self._regex.search(text, position, concurrent=True, timeout=MATCH_SECONDS)
         except (TimeoutError, MemoryError):
-            raise TimeoutError("Stopped: the pattern is too slow. Simplify it.") from None
+            raise TooSlowError from None
         return match.span() if match else None
 
 
@@ -63,11 +76,12 @@ def split_lines(text: str) -> list[str]:
 
 
 def _check_size(pattern: str) -> None:
-    """Compiling has no timeout, and writes out every copy that `(a{1000}){1000}` asks for."""
-    if re.search(r"(?<!\\)\(\?[\w-]*x", pattern):
-        raise ValueError("The verbose flag (?x) is not supported. Write the pattern without it.")
-    repeats = re.findall(r"(\)?)\{(\d+)", pattern)
-    of_groups = math.prod(max(int(count), 1) for group, count in repeats if group)
-    of_atoms = sum(int(count) for group, count in repeats if not group)
-    if of_groups * (of_atoms + len(pattern)) > MAX_REPEATS:
-        raise ValueError("The pattern's repeat counts are too large. Use * or + instead.")
+    """Compiling has no timeout, and writes out every copy that `(a{999}){999}` or `(a+)+` needs."""
+    syntax = re.sub(r"\\.", "_", pattern)
+    if re.search(r"\(\?(?:[R&+\d]|-\d|P[>&]|[\w-]*[xr])", syntax):
+        raise ValueError("Recursion and the flags x and r are not supported. Do without them.")
+    # As if every group were nested in the next, which can only overestimate.
+    copies = math.prod(int(n or 1) + 1 for n in re.findall(r"\)(?:\+|\{(\d+))", syntax))
+    length = len(syntax) + sum(map(int, re.findall(r"[^)]\{(\d+)", syntax)))
+    if copies * length > MAX_REPEATS:
+        raise ValueError("The pattern repeats too much. Use * in place of large counts and (...)+.")

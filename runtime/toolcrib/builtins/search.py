@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from toolcrib.builtins import files
-from toolcrib.builtins.matching import Matcher, split_lines
+from toolcrib.builtins.matching import Matcher, TooSlowError, split_lines
 from toolcrib.builtins.walk import walk
 from toolcrib.builtins.worker import Deadline
 from toolcrib.permissions import Permissions, globs
@@ -78,16 +78,19 @@ def _grep_rows(cwd: Path, permissions: Permissions, input: Json, notes: list[str
     deadline = Deadline()
     for path, data in _contents(root, permissions, input, deadline, notes):
         text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-        hits = matcher.lines(text, deadline)
-        match input.get("output_mode"):
-            case "content":
-                yield from _excerpts(_shown(path, base), text, hits, input)
-            case "count":
-                if count := sum(1 for _ in hits):
-                    yield f"{_shown(path, base)}:{count}"
-            case _:
-                if next(hits, None) is not None:
-                    yield _shown(path, base)
+        name, hits = _shown(path, base), matcher.lines(text, deadline)
+        try:
+            match input.get("output_mode"):
+                case "content":
+                    yield from _excerpts(name, text, hits, input)
+                case "count":
+                    if count := sum(1 for _ in hits):
+                        yield f"{name}:{count}"
+                case _:
+                    if next(hits, None) is not None:
+                        yield name
+        except TooSlowError:
+            raise TimeoutError(f"The pattern is too slow on {name}. Simplify it.") from None
 
 
 def _contents(

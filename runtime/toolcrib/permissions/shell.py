@@ -12,7 +12,7 @@ _SIMPLE_COMMAND = re.compile(rf"[ \t]*+(?:{_WORD}[ \t]*+)++")
 def is_simple(command: str) -> bool:
     """One command, with no substitution or redirection."""
     # Quoted ones count too, because `printf -v 'a[$(id)]'` and `test -v` evaluate them.
-    substitutes = re.search(r"\$\(|`", _unquoted(command))
+    substitutes = re.search(r"\$[({]|`", _unquoted(command))
     return not substitutes and _SIMPLE_COMMAND.fullmatch(command) is not None
 
 
