@@ -19,6 +19,17 @@ _SEARCH_REJECTIONS = {
     "foundry": ("tool_search not supported in your workspace", 400),
     "gateway": ("tools: unknown field `defer_loading`", 422),
 }
+# Blanked, so that a developer's own settings can't send a test to a real provider.
+_OVERRIDDEN = (
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_VERTEX",
+)
 _FINAL = {"x-should-retry": "false"}
 
 
@@ -125,7 +136,11 @@ class FakeAPI:
                 "ANTHROPIC_FOUNDRY_API_KEY": DUMMY_KEY,
             },
         }
-        return {**variables[provider], "ENABLE_TOOL_SEARCH": "true"}
+        return {
+            **dict.fromkeys(_OVERRIDDEN, ""),
+            **variables[provider],
+            "ENABLE_TOOL_SEARCH": "true",
+        }
 
     def _handle(self, request: Incoming) -> Outgoing:
         path = request.target.partition("?")[0]

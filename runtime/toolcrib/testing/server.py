@@ -10,6 +10,10 @@ from typing import Literal
 
 import h11
 
+BACKLOG = 4096
+
+_used_ports: set[int] = set()
+
 
 @dataclass(frozen=True, slots=True)
 class Incoming:
@@ -29,10 +33,22 @@ class Outgoing:
     delay: float = 0
 
 
+def _listen() -> socket.socket:
+    """Avoids ports that earlier fakes had: clients remember by URL what a deployment rejects."""
+    for attempts_left in reversed(range(20)):
+        listener = socket.create_server(("127.0.0.1", 0), backlog=BACKLOG)
+        port = listener.getsockname()[1]
+        if port not in _used_ports or not attempts_left:
+            break
+        listener.close()
+    _used_ports.add(port)
+    return listener
+
+
 class Server:
     def __init__(self, handle: Callable[[Incoming], Outgoing]) -> None:
         self._handle = handle
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
+        self._listener = _listen()
         self.port: int = self._listener.getsockname()[1]
         self.connections: set[_Connection] = set()
         self._loop = asyncio.new_event_loop()
@@ -50,7 +66,9 @@ class Server:
 
     async def _serve(self) -> None:
         server = await self._loop.create_server(
-            lambda: _Connection(self._handle, self.connections), sock=self._listener, backlog=4096
+            lambda: _Connection(self._handle, self.connections),
+            sock=self._listener,
+            backlog=BACKLOG,
         )
         await self._stopping.wait()
         server.close()

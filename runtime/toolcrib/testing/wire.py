@@ -54,7 +54,7 @@ def stream_response(provider: str, events: list[Json]) -> Outgoing:
 def opening_events(message: Json) -> list[Json]:
     """Every event of a message but the closing ones."""
     usage = {**message["usage"], "output_tokens": 1}
-    start = {**message, "content": [], "stop_reason": None, "usage": usage}
+    start: Json = {**message, "content": [], "stop_reason": None, "usage": usage}
     events: list[Json] = [{"type": "message_start", "message": start}, {"type": "ping"}]
     for index, block in enumerate(message["content"]):
         cut = message["stop_reason"] == "max_tokens" and index == len(message["content"]) - 1
