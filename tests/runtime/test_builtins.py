@@ -339,7 +339,7 @@ async def test_grep_ignores_what_git_ignores(shop):
 async def test_search_output_is_bounded_and_says_what_it_left_out(shop):
     for n in range(300):
         shop.put(f"{n}.txt", "a" * 5000)
-    os.truncate(shop.put("0.big", ""), files.MAX_BYTES + 1)
+    os.truncate(shop.put("0.big", "a" * 9000), files.MAX_BYTES + 1)
     listing = await shop.ok("Glob", pattern="*.txt")
     assert listing.count(".txt") == 250 and "more results" in listing
     text = await shop.ok("Grep", pattern="a", output_mode="content", head_limit=0)
@@ -390,14 +390,14 @@ async def test_a_search_that_runs_out_of_time_says_so(shop, monkeypatch):
 async def test_a_search_stops_when_cancelled(shop, monkeypatch):
     read = []
 
-    def cancel_on_reading(path, *limit):
-        if not limit:
-            read.append(path.name)
-            trio.from_thread.run_sync(scope.cancel)
+    def cancel_on_reading(path):
+        read.append(path.name)
+        trio.from_thread.run_sync(scope.cancel)
         return b"a"
 
-    shop.put("one", "a"), shop.put("two", "a")
-    monkeypatch.setattr(files, "read_whole", cancel_on_reading)
+    shop.put("one", "a")
+    shop.put("two", "a")
+    monkeypatch.setattr(files, "read_text_bytes", cancel_on_reading)
     with trio.CancelScope() as scope:
         await shop.ok("Grep", pattern="a")
     assert scope.cancelled_caught and read == ["one"]

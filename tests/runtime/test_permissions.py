@@ -269,6 +269,15 @@ def test_a_denied_command_is_found_wherever_it_stands(policy):
         assert verdict(permissions, entries.BASH, command=command) == expected, command
 
 
+@pytest.mark.parametrize(
+    "pattern", ["git*main", "* push *", "git push*", "*/main", "git * origin *"]
+)
+def test_a_pattern_denies_at_least_what_it_would_approve(policy, pattern):
+    command, rules = "git push origin a/main", [f"Bash({pattern})"]
+    assert verdict(policy(rules), entries.BASH, command=command) == "allow"
+    assert verdict(policy([], rules), entries.BASH, command=f"ls; {command} &") == "deny"
+
+
 @pytest.mark.parametrize("tool", ["Read", "Glob", "Grep", "Edit", "Write"])
 def test_only_visible_paths_in_named_folders_are_approved_unasked(policy, project, tool):
     permissions = policy(mode="acceptEdits")

@@ -25,9 +25,7 @@ def edit(cwd: Path, input: Json) -> Output:
     if old == new:
         raise ValueError("old_string and new_string are the same, so there is nothing to change.")
     with files.locked(path):
-        data = files.read_whole(path)
-        if files.is_binary(data):
-            raise ValueError(f"{path} is binary or UTF-16. Edit takes text.")
+        data = files.read_text_bytes(path)
         edited, count = _substitute(data, old, new, everywhere=input.get("replace_all", False))
         files.replace(path, edited)
     return Output.text(encodable(f"Replaced {count} occurrence{'s' * (count > 1)} in {path}."))

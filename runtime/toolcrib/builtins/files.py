@@ -15,7 +15,11 @@ MAX_BYTES = 32 * 2**20
 """The largest file that is held in memory whole."""
 
 
-def open_regular(path: Path) -> BinaryIO:
+class BinaryFileError(ValueError):
+    """A file with a NUL near its start."""
+
+
+def _open_regular(path: Path) -> BinaryIO:
     """Opening a FIFO can block for ever, and opening a device can have effects."""
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
@@ -25,15 +29,29 @@ def open_regular(path: Path) -> BinaryIO:
     return os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb")
 
 
+@contextlib.contextmanager
+def open_text(path: Path) -> Iterator[BinaryIO]:
+    with _open_regular(path) as file:
+        if b"\0" in (file.read(8192) or b""):
+            raise BinaryFileError(f"{path} is binary or UTF-16, and this tool takes text.")
+        file.seek(0)
+        yield file
+
+
 def read_whole(path: Path, limit: int = MAX_BYTES) -> bytes:
-    with open_regular(path) as file:
-        if os.fstat(file.fileno()).st_size > limit:
-            raise ValueError(f"{path} is larger than this tool's limit of {limit // 2**20} MiB.")
-        return file.read()
+    with _open_regular(path) as file:
+        return _whole(file, path, limit)
 
 
-def is_binary(data: bytes) -> bool:
-    return b"\0" in data[:8192]
+def read_text_bytes(path: Path) -> bytes:
+    with open_text(path) as file:
+        return _whole(file, path, MAX_BYTES)
+
+
+def _whole(file: BinaryIO, path: Path, limit: int) -> bytes:
+    if os.fstat(file.fileno()).st_size > limit:
+        raise ValueError(f"{path} is larger than this tool's limit of {limit // 2**20} MiB.")
+    return file.read()
 
 
 @contextlib.contextmanager

@@ -24,10 +24,7 @@ def read(cwd: Path, input: Json) -> Output:
     path = resolve(target("Read", input, cwd))
     if kind := _IMAGES.get(path.suffix.lower()):
         return _image(path, kind)
-    with files.open_regular(path) as file:
-        if files.is_binary(file.read(8192) or b""):
-            raise ValueError(f"{path} is binary or UTF-16. Read takes text and images.")
-        file.seek(0)
+    with files.open_text(path) as file:
         text = io.TextIOWrapper(file, "utf-8-sig", errors="replace", newline="\n")
         first = max(int(input.get("offset", 1)), 1)
         return Output.text(_page(_lines(text), first, input.get("limit", DEFAULT_LINES)))

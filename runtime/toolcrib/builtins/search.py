@@ -97,9 +97,7 @@ def _contents(
     root: Path, permissions: Permissions, input: Json, deadline: Deadline, notes: list[str]
 ) -> Iterator[tuple[Path, bytes]]:
     if not root.is_dir():
-        if files.is_binary(data := files.read_whole(root)):
-            raise ValueError(f"{root} is binary or UTF-16. Grep takes text.")
-        yield root, data
+        yield root, files.read_text_bytes(root)
         return
     paths = walk(root, permissions.screen("Grep"), deadline, gitignore=True)
     if pattern := input.get("glob"):
@@ -110,12 +108,13 @@ def _contents(
         paths = (path for path in paths if path.name.endswith(suffixes))
     for path in paths:
         try:
-            data = files.read_whole(path)
+            data = files.read_text_bytes(path)
+        except files.BinaryFileError:
+            continue
         except (OSError, ValueError) as error:
             notes.append(f"Not searched: {error}")
         else:
-            if not files.is_binary(data):
-                yield path, data
+            yield path, data
 
 
 def _excerpts(name: str, text: str, hits: Iterator[int], input: Json) -> Iterator[str]:

@@ -35,8 +35,13 @@ def forbids(pattern: str, command: str) -> bool:
 
     That finds `git push` behind `sudo`, inside `sh -c '...'` and in `/usr/bin/git -C . push`.
     """
-    parts = _parts(command)
-    return all(any(_in_order(wanted, part) for part in parts) for wanted in _parts(pattern))
+    # Each word stands between spaces of its own, and a path is followed by its last part.
+    parts = [
+        "".join(f" {word}  {word.split('/')[-1]} " if "/" in word else f" {word} " for word in part)
+        for part in _parts(command)
+    ]
+    wanted = ("*".join(f" {word} " for word in part if word != "*") for part in _parts(pattern))
+    return all(any(map(re.compile(text_regex(f"*{each}*")).fullmatch, parts)) for each in wanted)
 
 
 def _unquoted(text: str) -> str:
@@ -44,13 +49,5 @@ def _unquoted(text: str) -> str:
 
 
 def _parts(command: str) -> list[list[str]]:
-    parts = re.split(r"[;|\n]|&&", _unquoted(command))
+    parts = set(re.split(r"[;|\n]|&&", _unquoted(command)))
     return [re.findall(r"[^\s&<>(){}$`=,]+|\S", part) for part in parts]
-
-
-def _in_order(wanted: list[str], words: list[str]) -> bool:
-    remaining = iter(words)
-    return all(
-        any(regex.fullmatch(word) or regex.fullmatch(word.split("/")[-1]) for word in remaining)
-        for regex in (re.compile(text_regex(each)) for each in wanted if each != "*")
-    )
