@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Annotated, Any, Literal
 
 import msgspec
-from jsonschema import Draft202012Validator
+from jsonschema_rs import Draft202012Validator
 
 from toolcrib.testing.routes import CURRENT_VERSION, Call, Refusal
 from toolcrib.testing.script import Json, say
@@ -24,8 +24,10 @@ _TOOL_NAME = "^[a-zA-Z0-9_-]{1,128}$"
 _PROPERTY_KEY = "^[a-zA-Z0-9_.-]{1,64}$"
 _CALL_ID = "^[a-zA-Z0-9_-]+$"
 
-_metaschema = Draft202012Validator(Draft202012Validator.META_SCHEMA)
-_sound_schemas: set[bytes] = set()  # digests: checking one takes milliseconds
+_metaschema = Draft202012Validator(
+    {"$ref": "https://json-schema.org/draft/2020-12/schema"}, validate_formats=False, offline=True
+)
+_sound_schemas: set[bytes] = set()  # digests: some clients resend thousands every turn
 
 
 class _Message(msgspec.Struct):
@@ -133,11 +135,18 @@ def _check_schema(where: str, schema: object) -> None:
         )
     if schema.get("type") != "object":
         raise Refusal(f"{where}.type: Input should be 'object'")
-    if not _metaschema.is_valid(schema):
+    if not _is_json_schema(schema):
         raise Refusal(f"{where}: JSON schema is invalid. It must match JSON Schema draft 2020-12")
     if not all(re.fullmatch(_PROPERTY_KEY, key) for key in schema.get("properties", ())):
         raise Refusal(f"{where}.properties: Property keys should match pattern '{_PROPERTY_KEY}'")
     _sound_schemas.add(digest)
+
+
+def _is_json_schema(schema: Json) -> bool:
+    try:
+        return _metaschema.is_valid(schema)
+    except ValueError:  # nested too deeply to read
+        return False
 
 
 def _check_roles(call: Call) -> None:
