@@ -20,3 +20,4 @@ def clean_environment(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setattr("toolcrib.engine.environment.MANAGED_FOLDER", home / "managed")

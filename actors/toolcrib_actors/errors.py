@@ -43,3 +43,10 @@ class ReferencesRejectedError(ModelError):
 
 class ThinkingRejectedError(ModelError):
     """A thinking block no longer matches what precedes it."""
+
+
+def first_error(error: Exception) -> Exception:
+    """Nurseries wrap errors in groups, which are of no use to a user."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error

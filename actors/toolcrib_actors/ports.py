@@ -133,6 +133,13 @@ class Policy(Protocol):
     @property
     def visibility(self) -> Visibility: ...
 
+    @property
+    def mode(self) -> str: ...
+
+    @property
+    def rules(self) -> Hashable:
+        """Equal for policies whose `unmatched` gives the same answers."""
+
     def decide(self, tool: Entry, input: Json) -> Allow | Deny | None:
         """What the rules say, or None when they leave it to `ask`."""
 

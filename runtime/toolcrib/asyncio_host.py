@@ -89,7 +89,8 @@ class AsyncioHost:
             raise result.error
         if not isinstance(result, outcome.Value):
             raise ActorGoneError("The caller's event loop cancelled the task.")
-        return result.value
+        value: T = result.value
+        return value
 
     def _tell_loop(self, function: Callable[..., object], *arguments: object) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed

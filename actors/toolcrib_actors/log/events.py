@@ -58,6 +58,7 @@ class ServerState(Record, frozen=True):
     error: str = ""
     private: bool = False
     """The session brought this server itself."""
+    has_resources: bool = False
 
 
 class Ranked(Record, frozen=True):
@@ -157,8 +158,6 @@ class ApprovalRequested(Fact, frozen=True):
 class CallStarted(Fact, frozen=True):
     call_id: str
     name: str
-    input: Json
-    """What the tool is given, after any change by the permission callback."""
 
 
 class ResultStored(Fact, frozen=True):

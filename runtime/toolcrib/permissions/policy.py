@@ -56,6 +56,10 @@ class Permissions:
         self._mode = _checked_mode(mode)
 
     @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self._rules
+
+    @property
     def visibility(self) -> Names:
         return self._denied
 

@@ -1,0 +1,1 @@
+"""When to compact, where to cut, and the actor that gets the summary."""

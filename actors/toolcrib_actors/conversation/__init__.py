@@ -1,0 +1,1 @@
+"""The conversation actor, and the steps of a run."""

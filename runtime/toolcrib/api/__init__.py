@@ -1,0 +1,1 @@
+"""What users call. It runs on their event loop, and reaches the engine through the bridge."""
