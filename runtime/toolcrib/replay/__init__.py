@@ -1,0 +1,1 @@
+"""Reading a log back: to show it, to check it, and to learn from its searches."""
