@@ -12,7 +12,7 @@ from toolcrib_search.lexical import WordMatch
 from toolcrib_search.signals import Signals, meaning_signals, word_signals
 from toolcrib_search.tool import Tool
 
-CANDIDATES = 40
+CANDIDATES = 32
 _MEANING_WEIGHT = 2.5
 
 

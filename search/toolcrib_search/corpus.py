@@ -65,7 +65,7 @@ class Corpus:
         ids = term_ids(terms)
         found = np.zeros(len(ids), np.intp)
         for _, segment in self._parts:
-            found += segment.terms.searchsorted(ids, "right") - segment.terms.searchsorted(ids)
+            found += segment.locate(ids)[1]
         return found
 
     def matches(self, terms: Sequence[str]) -> Matches:
@@ -73,8 +73,7 @@ class Corpus:
         nothing, no_fields = np.zeros(0, np.intp), np.zeros((0, len(FIELDS)), np.float32)
         found = [(nothing, nothing, no_fields, no_fields)]
         for start, segment in self._parts:
-            first = segment.terms.searchsorted(ids)
-            sizes = segment.terms.searchsorted(ids, "right") - first
+            first, sizes = segment.locate(ids)
             if sizes.any():
                 which = np.arange(len(ids)).repeat(sizes)
                 rows = np.arange(len(which)) + (first + sizes - sizes.cumsum()).repeat(sizes)
@@ -90,12 +89,14 @@ class Corpus:
                 cosines[start : start + len(segment)] = np.vecdot(segment.vectors.whole, vector)
         return cosines
 
-    def vectors(self, docs: Sequence[int]) -> tuple[Floats, Floats]:
-        """The whole and title vectors of embedded tools."""
+    def vectors(self, docs: Sequence[int]) -> tuple[Floats, Floats, Floats]:
+        """The whole and title vectors of embedded tools, and those of all their name words."""
         whole, title = [], []
+        words: list[Floats] = []
         for doc in docs:
             start, segment = self._parts[bisect_right(self._starts, doc) - 1]
             assert segment.vectors
             whole.append(segment.vectors.whole[doc - start])
             title.append(segment.vectors.title[doc - start])
-        return np.array(whole), np.array(title).astype(np.float32)
+            words += segment.vectors.words[doc - start]
+        return np.array(whole), np.array(title).astype(np.float32), np.array(words)

@@ -1,9 +1,10 @@
 """Runs an encoder on onnxruntime, and keeps what it computes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,8 @@ class Embedder:
     def __init__(self, encoder: Encoder, cache_dir: Path | None) -> None:
         self.encoder = encoder
         self._cache = Cache(cache_dir, "vectors")
+        # Names are made of the same few words, so tools share those words' vectors.
+        self._live: WeakValueDictionary[str, Floats] = WeakValueDictionary()
         self._identity = b""
         self._model: _Model | None = None
 
@@ -57,22 +60,32 @@ class Embedder:
         """The unit vector of a query, and the raw vectors of its tokens."""
         return self._encode(self.encoder.query_prefix + text, QUERY_TOKENS)
 
-    def cached(self, texts: Sequence[str]) -> list[Floats | None]:
-        """The vectors that `embed` has saved for these texts."""
-        keys = self._keys(texts)
-        found = self._cache.get(keys)
-        return [_unpack(found[key]) if key in found else None for key in keys]
+    def cached(self, texts: Sequence[str]) -> dict[str, Floats]:
+        """The vectors that `embed` has already made, for those of the texts that have one."""
+        found = {text: vector for text in texts if (vector := self._live.get(text)) is not None}
+        keys = {self._key(text): text for text in texts if text not in found}
+        saved = self._cache.get(list(keys))
+        return found | self._unpack({keys[key]: data for key, data in saved.items()})
 
-    def embed(self, texts: Sequence[str]) -> list[Floats]:
+    def embed(self, texts: Sequence[str]) -> dict[str, Floats]:
         """Unit vectors for tools' texts."""
+        found = self.cached(texts)
         # One at a time: in a batch, a quantised model's output depends on the other texts.
-        vectors = [self._encode(self.encoder.tool_prefix + text, TOOL_TOKENS)[0] for text in texts]
-        packed = [vector.astype("<f2").tobytes() for vector in vectors]
-        self._cache.put(dict(zip(self._keys(texts), packed, strict=True)))
-        return [_unpack(data) for data in packed]  # so that a cold run ranks as a warm one does
+        made = {
+            text: self._encode(self.encoder.tool_prefix + text, TOOL_TOKENS)[0].astype("<f2")
+            for text in set(texts) - found.keys()
+        }
+        packed = {text: vector.tobytes() for text, vector in made.items()}
+        self._cache.put({self._key(text): data for text, data in packed.items()})
+        return found | self._unpack(packed)  # so that a cold run ranks as a warm one does
 
-    def _keys(self, texts: Sequence[str]) -> list[bytes]:
-        return [content_key(self._identity, text) for text in texts]
+    def _key(self, text: str) -> bytes:
+        return content_key(self._identity, text)
+
+    def _unpack(self, packed: Mapping[str, bytes]) -> dict[str, Floats]:
+        vectors = {t: np.frombuffer(data, "<f2").astype(np.float32) for t, data in packed.items()}
+        self._live.update(vectors)
+        return vectors
 
     def _encode(self, text: str, max_tokens: int) -> tuple[Floats, Floats]:
         assert self._model, "load() comes first"
@@ -83,10 +96,6 @@ class Embedder:
 def unit(vectors: Floats) -> Floats:
     scaled: Floats = vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
     return scaled
-
-
-def _unpack(data: bytes) -> Floats:
-    return np.frombuffer(data, "<f2").astype(np.float32)
 
 
 class _Model:

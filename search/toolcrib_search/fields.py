@@ -6,10 +6,12 @@ from typing import Any
 
 from toolcrib_search.text import squash, terms, words
 from toolcrib_search.tool import Tool
+from toolcrib_search.vocabulary import STOP_WORDS
 
 FIELDS = ("name", "server", "summary", "details", "parameters")
 NAME, SERVER, SUMMARY, DETAILS, PARAMETERS = range(len(FIELDS))
 
+_NAME_WORDS = 8
 _SUMMARY_TERMS = 16
 _DESCRIPTION_CHARS = 2000
 _PARAMETER_CHARS = 600
@@ -34,12 +36,16 @@ def name_key(name: str) -> str:
     return f"={squash(name)}"
 
 
-def embedded_texts(tool: Tool) -> tuple[str, str]:
-    """The whole tool, and its title alone."""
+def name_words(name: str) -> list[str]:
+    return [word for word in words(name) if word not in STOP_WORDS][:_NAME_WORDS] or ["tool"]
+
+
+def embedded_texts(tool: Tool) -> list[str]:
+    """The whole tool, its title alone, and then each word of its name."""
     title = f"{' '.join(words(tool.server))}: {' '.join(words(tool.name))}"
     if tool.hint:
         title += f" ({tool.hint[:200]})"
-    return f"{title}. {tool.description[:1000]}", title
+    return [f"{title}. {tool.description[:1000]}", title, *name_words(tool.name)]
 
 
 def _parameter_text(schema: bytes) -> str:

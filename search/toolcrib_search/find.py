@@ -142,7 +142,7 @@ def _ranked(
     candidates = gather(corpus, text, allowed, visible, max(CANDIDATES, limit), pinned)
     if not candidates.docs:
         return Found(ranking=candidates.ranking)
-    verdict = judge(candidates.signals)
+    verdict = judge(candidates.signals, corpus.size)
     tools = [corpus.tool(doc) for doc in candidates.docs]
     scores = verdict.scores
     order = sorted(range(len(tools)), key=lambda i: (i >= len(pinned), -scores[i], tools[i].alias))
@@ -151,8 +151,8 @@ def _ranked(
         Hit(tools[i], scores[i], ({"exact name": 1.0} if i < len(pinned) else {}) | verdict.why(i))
         for i in order
     )
-    load = [i for i in order[:limit] if i < len(pinned) or verdict.worth_loading(i)]
-    sure = [i for i in load if i < len(pinned) or verdict.sure(i)]
+    load = [i for i in order[:limit] if i < len(pinned) or scores[i] >= verdict.load_from]
+    sure = [i for i in load if i < len(pinned) or scores[i] >= verdict.sure_from]
     return Found(
         load=hits[: len(load)],
         more=hits[len(load) :],

@@ -1,10 +1,10 @@
 """The searchable catalog, as servers come and go."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from toolcrib_search.cache import Cache
-from toolcrib_search.embedder import Embedder
+from toolcrib_search.embedder import Embedder, Floats
 from toolcrib_search.fields import embedded_texts
 from toolcrib_search.postings import postings_of
 from toolcrib_search.segment import Segment
@@ -14,7 +14,7 @@ SEGMENT_TOOLS = 2048
 """Bounds the work that one change can cause, whatever the size of the catalog."""
 
 _LOOKUPS_PER_SLICE = 256
-_ENCODINGS_PER_SLICE = 4
+_ENCODINGS_PER_SLICE = 3
 
 
 class ToolIndex:
@@ -59,7 +59,8 @@ class ToolIndex:
             if unsought := [segment for segment in pending if segment.looked_up < len(segment)]:
                 _look_up(unsought[0], embedder)
             else:
-                _encode(min(pending, key=len), embedder)
+                newest = min(pending, key=len)
+                _fill(newest, newest.unembedded()[:_ENCODINGS_PER_SLICE].tolist(), embedder.embed)
         return bool(self._pending())
 
     def _pending(self) -> list[Segment]:
@@ -79,15 +80,15 @@ def _merged(segments: list[Segment]) -> tuple[Segment, ...]:
 def _look_up(segment: Segment, embedder: Embedder) -> None:
     docs = segment.unembedded()
     docs = docs[docs >= segment.looked_up][:_LOOKUPS_PER_SLICE]
-    found = embedder.cached([text for doc in docs for text in embedded_texts(segment.tools[doc])])
-    for doc, whole, title in zip(docs, found[::2], found[1::2], strict=True):
-        if whole is not None and title is not None:
-            segment.fill(doc, whole, title)
+    _fill(segment, docs.tolist(), embedder.cached)
     segment.looked_up = int(docs[-1]) + 1 if len(docs) == _LOOKUPS_PER_SLICE else len(segment)
 
 
-def _encode(segment: Segment, embedder: Embedder) -> None:
-    docs = segment.unembedded()[:_ENCODINGS_PER_SLICE]
-    made = embedder.embed([text for doc in docs for text in embedded_texts(segment.tools[doc])])
-    for doc, whole, title in zip(docs, made[::2], made[1::2], strict=True):
-        segment.fill(doc, whole, title)
+def _fill(
+    segment: Segment, docs: list[int], source: Callable[[Sequence[str]], Mapping[str, Floats]]
+) -> None:
+    wanted = {doc: embedded_texts(segment.tools[doc]) for doc in docs}
+    found = source(list({text for texts in wanted.values() for text in texts}))
+    for doc, texts in wanted.items():
+        if all(text in found for text in texts):
+            segment.fill(doc, [found[text] for text in texts])

@@ -50,6 +50,7 @@ class WordMatch:
     """`terms` are the query's own; synonyms follow them in `vocabulary`."""
 
     def __init__(self, corpus: Corpus, text: str) -> None:
+        self.text = text
         self.sequence = terms(text)
         own = list(dict.fromkeys(self.sequence))[:MAX_TERMS]
         self.terms = list(dict.fromkeys(_repaired(corpus, own, words(text)[: 2 * MAX_TERMS])))

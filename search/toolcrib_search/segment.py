@@ -17,6 +17,8 @@ from toolcrib_search.tool import Tool
 class Vectors:
     whole: Floats
     title: NDArray[np.float16]  # read for candidates only, so size matters more than speed
+    words: list[Sequence[Floats]]
+    """For each tool, a vector for each word of its name."""
     filled: NDArray[np.bool_]
     """Set after a row is written, and read before it is used."""
 
@@ -32,6 +34,9 @@ class Segment:
         order = np.argsort(terms, kind="stable")
         self.tools = tuple(tools)
         self.terms = terms[order]
+        starts = np.flatnonzero(np.diff(self.terms, prepend=-1))
+        self._distinct = self.terms[starts]
+        self._starts = np.append(starts, len(terms))
         self.docs = docs[order].astype(np.uint16)
         self.counts = counts.take(order, axis=0)
         self.lengths = np.stack(
@@ -55,6 +60,11 @@ class Segment:
         docs = np.repeat(np.arange(len(tools)), sizes)
         return cls(tools, records["term"], docs, records["counts"])
 
+    def locate(self, terms: NDArray[np.uint32]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Where each term's postings start, and how many it has."""
+        first = self._starts[self._distinct.searchsorted(terms)]
+        return first, self._starts[self._distinct.searchsorted(terms, "right")] - first
+
     def without(self, servers: Collection[str]) -> "Segment":
         keep = np.array([tool.server not in servers for tool in self.tools])
         kept, rows = np.flatnonzero(keep), keep[self.docs]
@@ -77,17 +87,25 @@ class Segment:
     def unembedded(self) -> NDArray[np.intp]:
         return np.flatnonzero(~self.vectors.filled) if self.vectors else np.arange(len(self))
 
-    def fill(self, docs: Any, whole: NDArray[Any], title: NDArray[Any]) -> None:
+    def fill(self, doc: int, made: Sequence[Floats]) -> None:
+        """Store the vectors of a tool's `embedded_texts`."""
+        vectors = self._room(len(made[0]))
+        vectors.whole[doc], vectors.title[doc], *vectors.words[doc] = made
+        vectors.filled[doc] = True
+
+    def _room(self, width: int) -> Vectors:
         if self.vectors is None:
-            shape = (len(self), whole.shape[-1])
             self.vectors = Vectors(
-                np.zeros(shape, np.float32), np.zeros(shape, np.float16), np.zeros(len(self), bool)
+                np.zeros((len(self), width), np.float32),
+                np.zeros((len(self), width), np.float16),
+                [()] * len(self),
+                np.zeros(len(self), bool),
             )
-        self.vectors.whole[docs] = whole
-        self.vectors.title[docs] = title
-        self.vectors.filled[docs] = True
+        return self.vectors
 
     def _inherit(self, source: "Segment", docs: NDArray[np.intp], start: int) -> None:
-        if vectors := source.vectors:
-            done = np.flatnonzero(vectors.filled[docs])
-            self.fill(start + done, vectors.whole[docs[done]], vectors.title[docs[done]])
+        if old := source.vectors:
+            new, rows = self._room(old.whole.shape[1]), slice(start, start + len(docs))
+            new.filled[rows] = old.filled[docs]  # first, as the source may still be filling
+            new.whole[rows], new.title[rows] = old.whole[docs], old.title[docs]
+            new.words[rows] = [old.words[doc] for doc in docs.tolist()]

@@ -10,15 +10,16 @@ from numpy.typing import NDArray
 
 from toolcrib_search.corpus import Corpus
 from toolcrib_search.embedder import Floats, unit
-from toolcrib_search.fields import FIELDS, NAME, SERVER, SUMMARY
+from toolcrib_search.fields import FIELDS, NAME, SERVER, SUMMARY, name_words
 from toolcrib_search.lexical import FIELD_WEIGHTS, SYNONYMS, VERBS, WordMatch, idf, saturate
-from toolcrib_search.text import terms
+from toolcrib_search.text import squash, stem, terms
 from toolcrib_search.tool import Tool
 
 Signals = dict[str, NDArray[Any]]
 
 _SPAN_TOKENS = 12
-_OPENING_CHARS = 160
+_OPENING_CHARS = 120
+_VOTE_SHARPNESS = 20
 
 
 def word_signals(corpus: Corpus, match: WordMatch, docs: Sequence[int]) -> Signals:
@@ -29,26 +30,35 @@ def word_signals(corpus: Corpus, match: WordMatch, docs: Sequence[int]) -> Signa
 def meaning_signals(
     corpus: Corpus, vector: Floats, tokens: Floats, docs: Sequence[int], baseline: float
 ) -> Signals:
-    whole, title = corpus.vectors(docs)
+    whole, title, name_vectors = corpus.vectors(docs)
+
+    def cosines(rows: Floats, columns: Floats) -> Floats:
+        return np.asarray((np.vecdot(rows[:, None], columns) - baseline) / (1 - baseline))
+
     # A long request asks for several things. Its spans come free from the same encoder pass.
     starts = range(0, max(len(tokens) - _SPAN_TOKENS // 2, 1), _SPAN_TOKENS // 2)
-    spans = unit(np.array([tokens[i : i + _SPAN_TOKENS].mean(axis=0) for i in starts]))
-    centre = whole.mean(axis=0)
-    cosines = {
-        "meaning": np.vecdot(whole, vector),
-        "title meaning": np.vecdot(title, vector),
-        "span meaning": np.vecdot(whole[:, None], spans).max(axis=1),
-        "span title meaning": np.vecdot(title[:, None], spans).max(axis=1),
-        "typical": np.vecdot(whole, unit(centre)),
-        "title fit": np.vecdot(whole, title),
+    spans = unit(np.array([tokens[i : i + _SPAN_TOKENS].sum(axis=0) for i in starts]))
+    tokens = unit(tokens)
+
+    names = [_name_terms(corpus.tool(doc).name) for doc in docs]
+    owners = np.arange(len(docs)).repeat([len(name) for name in names])
+    rarity = idf(corpus.frequencies([term for name in names for term in name]), corpus.size)
+    echoes = rarity * cosines(name_vectors, tokens).max(axis=1)
+    return {
+        "meaning": cosines(whole, vector[None])[:, 0],
+        "title meaning": cosines(title, vector[None])[:, 0],
+        "span meaning": cosines(whole, spans).max(axis=1),
+        "span title meaning": cosines(title, spans).max(axis=1),
+        "name word meaning": np.bincount(owners, echoes) / np.bincount(owners, rarity),
+        "tokens won": np.log(_votes(cosines(whole, tokens)) + 0.003),
+        "tokens won by title": _votes(cosines(title, tokens)),
     }
-    signals = {name: (cosine - baseline) / (1 - baseline) for name, cosine in cosines.items()}
-    signals["meaning gap"] = signals["meaning"] - signals["meaning"].max()
-    signals["distinct meaning"] = np.vecdot(unit(whole - centre), unit(vector - centre))
-    signals["server meaning"] = _best_of_server(
-        [corpus.tool(d) for d in docs], signals["meaning gap"]
-    )
-    return signals
+
+
+def _votes(cosines: Floats) -> Floats:
+    """Each token of the query shares one vote among the tools nearest to it."""
+    pull = np.exp(_VOTE_SHARPNESS * (cosines - cosines.max(axis=0)))
+    return np.asarray((pull / pull.sum(axis=0)).mean(axis=1))
 
 
 def _query_side(match: WordMatch, docs: Sequence[int]) -> Signals:
@@ -82,6 +92,7 @@ def _query_side(match: WordMatch, docs: Sequence[int]) -> Signals:
         "query in title": present[:, :, : SERVER + 1].any(axis=2) @ share,
         "telling words": weighted @ (telling / (telling.sum() + 1e-9)),
         "early words": weighted @ (early / (early.sum() + 1e-9)),
+        "words won": (weighted / (weighted.sum(axis=0) + 0.5)) @ share,
         "rarest word": (weighted * rarity).max(axis=1, initial=0),
         "synonyms in name": near_name @ share,
         "synonyms in summary": near_summary @ share,
@@ -94,6 +105,7 @@ def _tool_side(corpus: Corpus, match: WordMatch, tools: Sequence[Tool]) -> Signa
     """How much of each tool the query mentions."""
     asked, near = set(match.terms), set(match.vocabulary)
     pairs = set(pairwise(match.sequence))
+    grams = _grams(match.text)
     verb = next((term for term in match.terms if term in VERBS), "")
     like_verb = {verb, *VERBS.get(verb, ())}
     names = [_terms(tool.name) for tool in tools]
@@ -108,11 +120,13 @@ def _tool_side(corpus: Corpus, match: WordMatch, tools: Sequence[Tool]) -> Signa
     for tool, name, server in zip(tools, names, servers, strict=True):
         opening = _terms(tool.description[:_OPENING_CHARS])
         verbs = [term for term in name if term in VERBS] or [t for t in opening[:1] if t in VERBS]
+        name_grams = _grams(tool.name)
         rows.append(
             {
                 "name covered": covered(name, asked),
                 "name nearly covered": covered(name, near),
                 "name unasked": min(sum([rarity[t] for t in name if t not in near]), 3),
+                "letters of name": len(name_grams & grams) / (len(name_grams) + 2),
                 "server named": covered(server, asked),
                 "opening covered": len(near.intersection(opening[:8])) / (len(opening[:8]) + 1),
                 "phrase in name": min(len(pairs.intersection(pairwise(name))), 2),
@@ -126,11 +140,15 @@ def _tool_side(corpus: Corpus, match: WordMatch, tools: Sequence[Tool]) -> Signa
     return dict(zip(rows[0], columns, strict=True))
 
 
-def _best_of_server(tools: Sequence[Tool], values: Floats) -> Floats:
-    best: dict[str, float] = {}
-    for tool, value in zip(tools, values.tolist(), strict=True):
-        best[tool.server] = max(value, best.get(tool.server, value))
-    return np.array([best[tool.server] for tool in tools], np.float32)
+def _grams(text: str) -> set[str]:
+    """Runs of four letters, which match abbreviations and words that a name glues together."""
+    text = squash(text)
+    return {text[i : i + 4] for i in range(len(text) - 3)}
+
+
+@lru_cache(maxsize=4096)
+def _name_terms(name: str) -> tuple[str, ...]:
+    return tuple(map(stem, name_words(name)))
 
 
 @lru_cache(maxsize=4096)
