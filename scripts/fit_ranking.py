@@ -25,7 +25,8 @@ from toolcrib_search.tool import Tool
 FITTED_PER_SET, UNANSWERABLE_PER_SET = 800, 250
 HIDDEN, STEPS, BATCH, RATE = 24, 800, 192, 0.02
 DECAY = {"hybrid": (0.1, 0.04), "words": (0.1, 0.1)}  # of the direct and the hidden weights
-GATE_COST, MARGIN_COST = 0.007, 0.002  # the shares of queries whose hit each may give up
+# The shares of queries whose hit may be given up. Words alone tell poorly that nothing fits.
+GATE_COST, MARGIN_COST = {"hybrid": 0.007, "words": 0.002}, 0.002
 SURE_SHARE = 0.6
 
 
@@ -150,7 +151,7 @@ def study(network, each):
     return rank, scores.max() - scores[each.relevant].max(), inputs
 
 
-def fit_gate(sets, network):
+def fit_gate(sets, network, cost):
     """Logistic regression between queries that were answered and those that can't be."""
     chosen, weights = pooled(sets, "fitted")
     studied = zip((study(network, each) for each in chosen), weights, strict=True)
@@ -174,7 +175,7 @@ def fit_gate(sets, network):
 
     return {
         "gate": gate,
-        "load": lowest(good @ gate, GATE_COST),
+        "load": lowest(good @ gate, cost),
         "sure": lowest(good @ gate, (1 - SURE_SHARE) * good_weights.sum()),
         "margin": -lowest(-trails, MARGIN_COST),
     }
@@ -196,7 +197,7 @@ def fit(mode, sets):
         print(f"  {name:16}", np.round(table[-1], 1))
     print(f"  {'mean':16}", np.mean(table, axis=0).round(1))
     signals = next(e.signals for parts in sets.values() for e in parts["fitted"] if e.signals)
-    gate = fit_gate(list(sets.values()), network)
+    gate = fit_gate(list(sets.values()), network, GATE_COST[mode])
     return {"signals": list(signals), "network": asdict(network), **gate}
 
 

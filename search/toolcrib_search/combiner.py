@@ -19,10 +19,9 @@ Array = NDArray[Any]
 
 _REASONS = 4
 _SURE_WITHIN = 1.0
-_GATE_SIGNALS = (
-    *("words", "query covered", "name nearly covered", "rarest word", "query length"),
-    *("unknown words", "meaning", "title meaning", "span meaning", "name word meaning"),
-)
+_COVERED = 0.9
+# Few on purpose: given more, the gate learnt quirks of how its negative examples are made.
+_GATE_SIGNALS = ("query covered", "query length")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +65,11 @@ def judge(signals: Signals, catalog_size: int) -> Verdict:
     scores = network.scores(rows).round(4)
     fit = gate_inputs(signals, scores, catalog_size) @ fitted["gate"]
     best = float(scores.max())
+    # Words that every tool shares weigh nothing, yet a tool that has them all still fits.
+    fits = fit >= fitted["load"] or signals["query covered"][scores.argmax()] >= _COVERED
     return Verdict(
         scores.tolist(),
-        best - fitted["margin"] if fit >= fitted["load"] else np.inf,
+        best - fitted["margin"] if fits else np.inf,
         best - _SURE_WITHIN if fit >= fitted["sure"] else np.inf,
         names,
         network.slopes(rows) * (rows - (rows.mean(axis=0) if len(rows) > 1 else 0)),
@@ -79,8 +80,9 @@ def gate_inputs(signals: Signals, scores: Array, catalog_size: int) -> Array:
     """What tells whether anything fits. A large catalog has better matches by chance alone."""
     leaders = np.exp(scores - scores.max())
     leaders /= leaders.sum()
-    evidence = [signals[name] @ leaders for name in _GATE_SIGNALS if name in signals]
-    return np.array([*evidence, np.log(max(catalog_size, 100)), 1])
+    strength = signals["meaning"].max() if "meaning" in signals else signals["words"].max()
+    evidence = [signals[name] @ leaders for name in _GATE_SIGNALS]
+    return np.array([strength, *evidence, np.log(max(catalog_size, 100)), 1])
 
 
 @cache

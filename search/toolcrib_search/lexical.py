@@ -34,7 +34,7 @@ SYNONYMS = _related(ACTIONS + THINGS)
 def idf(frequencies: Ints, size: int) -> Floats:
     """Rarity from 0 to 1, so that scores mean the same in catalogs of any size."""
     size += 20  # in a handful of tools, no word has shown itself to be common
-    return (np.log((size + 1) / (frequencies + 0.5)) / np.log(2 * size + 2)).astype(np.float32)
+    return np.asarray(np.log((size + 1) / (frequencies + 0.5)) / np.log(2 * size + 2), np.float32)
 
 
 def saturate(frequency: Floats) -> Floats:
@@ -43,7 +43,7 @@ def saturate(frequency: Floats) -> Floats:
 
 def normalised(matches: Matches, mean_lengths: Floats) -> Floats:
     """BM25's term frequencies for each field: a word counts for less in a long text."""
-    return matches.counts / (1 - B + matches.lengths * (B / np.maximum(mean_lengths, 1)))
+    return np.asarray(matches.counts / (1 - B + matches.lengths * (B / mean_lengths.clip(1))))
 
 
 class WordMatch:

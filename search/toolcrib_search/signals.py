@@ -120,13 +120,13 @@ def _tool_side(corpus: Corpus, match: WordMatch, tools: Sequence[Tool]) -> Signa
     for tool, name, server in zip(tools, names, servers, strict=True):
         opening = _terms(tool.description[:_OPENING_CHARS])
         verbs = [term for term in name if term in VERBS] or [t for t in opening[:1] if t in VERBS]
-        name_grams = _grams(tool.name)
+        name_grams = _name_grams(tool.name)
         rows.append(
             {
                 "name covered": covered(name, asked),
                 "name nearly covered": covered(name, near),
                 "name unasked": min(sum([rarity[t] for t in name if t not in near]), 3),
-                "letters of name": len(name_grams & grams) / (len(name_grams) + 2),
+                "letters of name": len(grams.intersection(name_grams)) / (len(name_grams) + 2),
                 "server named": covered(server, asked),
                 "opening covered": len(near.intersection(opening[:8])) / (len(opening[:8]) + 1),
                 "phrase in name": min(len(pairs.intersection(pairwise(name))), 2),
@@ -144,6 +144,11 @@ def _grams(text: str) -> set[str]:
     """Runs of four letters, which match abbreviations and words that a name glues together."""
     text = squash(text)
     return {text[i : i + 4] for i in range(len(text) - 3)}
+
+
+@lru_cache(maxsize=2048)
+def _name_grams(name: str) -> tuple[str, ...]:
+    return tuple(_grams(name))
 
 
 @lru_cache(maxsize=4096)
