@@ -1,6 +1,7 @@
 """Runs an encoder on onnxruntime, and keeps what it computes."""
 
 import os
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -45,14 +46,14 @@ class Embedder:
             model.run("test", TOOL_TOKENS)
             stat = weights.stat()
         except Exception as error:  # the hub and onnxruntime share no base class
-            cause = str(error).strip().partition("\n")[0][:160] or type(error).__name__
+            cause = textwrap.shorten(str(error).partition(". ")[0], 200) or type(error).__name__
             raise EncoderUnavailableError(
                 f"The embedding model {encoder.repo or encoder.folder} can't be loaded ({cause}). "
                 "Run `toolcrib warm` with network access, or name a folder that holds it with "
                 "Encoder(folder=...)."
             ) from error
         # The hub's folders are named by commit; a local file can be replaced in place.
-        version = f"{stat.st_size} {stat.st_mtime_ns if encoder.folder else ''}"
+        version = f"{TOOL_TOKENS} {stat.st_size} {stat.st_mtime_ns if encoder.folder else ''}"
         self._identity = content_key(str(weights), version, encoder.pooling, encoder.tool_prefix)
         self._model = model
 

@@ -131,7 +131,8 @@ def _filter(corpus: Corpus, query: Query, visible: Visible) -> tuple[Mask, list[
             docs = corpus.matches(list(reading)).docs
             has_it |= np.bincount(docs, minlength=corpus.size) == len(reading)
         allowed &= has_it
-    if query.required and not any(map(visible, map(corpus.tool, np.flatnonzero(allowed)))):
+    passing = (corpus.tool(int(doc)) for doc in np.flatnonzero(allowed))
+    if query.required and not any(map(visible, passing)):
         remarks.append(f"No tool has every required word: {_listed(query.required)}.")
     return allowed, remarks
 

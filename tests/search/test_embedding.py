@@ -28,6 +28,12 @@ def test_a_new_tool_is_found_before_it_is_embedded(monkeypatch, tmp_path):
     assert (found.ranking, names(found.load)) == ("hybrid", ["feed_zebra"])
 
 
+def test_when_nothing_fits_tools_are_named_but_not_loaded(monkeypatch, tmp_path):
+    index = embed_all(index_of(embedder=word_embedder(monkeypatch, tmp_path)[0]))
+    found = find([index], "translate medieval poetry")
+    assert (len(found.load), len(found.more)) == (0, len(TOOLS))
+
+
 def test_vectors_are_computed_once_across_processes(monkeypatch, tmp_path):
     first, calls = word_embedder(monkeypatch, tmp_path, tmp_path / "cache")
     cold = embed_all(index_of(embedder=first))

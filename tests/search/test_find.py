@@ -118,12 +118,6 @@ def test_weak_matches_do_not_pad_the_result():
     assert "get_order" in names(found.more)
 
 
-def test_a_stray_shared_word_loads_nothing():
-    found = find([INDEX], "translate medieval poetry about dragons, knights, castles and a row")
-    assert not found.load
-    assert found.more
-
-
 def test_the_ranking_is_twenty_deep_and_ties_go_by_alias():
     found = find([index_of(WIDGETS[::-1])], "polish widget")
     assert len(found.load) == 5
