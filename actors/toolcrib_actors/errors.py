@@ -45,6 +45,10 @@ class ThinkingRejectedError(ModelError):
     """A thinking block no longer matches what precedes it."""
 
 
+class MediaRejectedError(ModelError):
+    """An image or document in the history can't be processed."""
+
+
 def first_error(error: Exception) -> Exception:
     """Nurseries wrap errors in groups, which are of no use to a user."""
     while isinstance(error, ExceptionGroup):

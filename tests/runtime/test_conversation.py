@@ -27,6 +27,10 @@ from toolcrib import AssistantMessage, StreamEvent, ToolSearch, ToolUseBlock, ev
 from toolcrib.testing import Turn, call, cut_off, http_error, say, search, think
 
 
+SERVER_TOOL = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+PAUSE = Turn(SERVER_TOOL, stop_reason="pause_turn")
+
+
 @on_both_loops
 async def test_a_search_loads_a_tool_which_then_runs():
     ran = []
@@ -317,13 +321,13 @@ async def test_partial_messages_stream_before_the_whole_one():
     ("script", "options", "subtype", "reason"),
     [
         ([Turn("Stop", stop_reason="stop_sequence")], {}, "success", "completed"),
-        ([Turn("Wait", stop_reason="pause_turn"), "Done"], {}, "success", "completed"),
+        ([PAUSE, "Done"], {}, "success", "completed"),
         ([Turn([], stop_reason="end_turn")], {}, "success", "completed"),
         ([[say(" "), search("weather")], "Done"], {}, "success", "completed"),
         ([cut_off("Half")], {}, "error_during_execution", "max_tokens"),
         ([cut_off(think("Half"))], {}, "error_during_execution", "max_tokens"),
         ([Turn(search("x"), stop_reason="refusal")], {}, "error_during_execution", "refusal"),
-        ([Turn("Wait", stop_reason="pause_turn")] * 11, {}, "error_during_execution", "pause_turn"),
+        ([PAUSE] * 11, {}, "error_during_execution", "pause_turn"),
         ([http_error(400, "Nope")], {}, "error_during_execution", "api_error"),
         ([search("x")] * 2, {"max_turns": 2}, "error_max_turns", "max_turns"),
         ([search("x")], {"max_budget_usd": 1e-6}, "error_max_budget_usd", "max_budget"),
@@ -347,3 +351,17 @@ async def test_a_rejected_thinking_block_is_dropped_once():
     async with agent(script) as it:
         assert (await it.ask())[-1].result == "Done."
     assert "thinking" not in json.dumps(it.bodies[-1]["messages"])
+
+
+async def test_an_image_that_the_api_refuses_does_not_poison_the_session():
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "?"}}
+    async with agent(["I see nothing."], may_reject=True) as it:
+        messages = await it.ask([image, {"type": "text", "text": "What is this?"}])
+    assert messages[-1].result == "I see nothing." and len(it.api.rejections) == 1
+    assert "image" in system(messages, "reset")[0]["reason"]
+
+
+async def test_another_400_that_mentions_an_image_is_reported_as_it_is():
+    async with agent([http_error(400, "tools.3: mcp__shop__image is odd, as an image")]) as it:
+        end = (await it.ask())[-1]
+    assert end.api_error_status == 400 and "is odd" in end.errors[0]

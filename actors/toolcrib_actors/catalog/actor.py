@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 import trio
 
@@ -84,6 +85,7 @@ async def catalog(inbox: Inbox[ToCatalog], searcher: Address[ToSearcher]) -> Non
     log = logger("catalog")
     servers = _Servers()
     looking: list[Look] = []
+    in_order: WeakKeyDictionary[ServerSpec, trio.StrictFIFOLock] = WeakKeyDictionary()
 
     def publish(spec: ServerSpec, server: Server | None) -> None:
         servers.set(spec, server)
@@ -93,6 +95,15 @@ async def catalog(inbox: Inbox[ToCatalog], searcher: Address[ToSearcher]) -> Non
 
     async def index(session: str | None, name: str, tools: Sequence[Tool]) -> Exception | None:
         return await ask(searcher, partial(Index, session, name, tools))
+
+    async def reported(report: ServerReport) -> None:
+        # A server may drop, or list again, while its last list is still being indexed.
+        async with in_order.setdefault(report.server, trio.StrictFIFOLock()):
+            if isinstance(report, ServerListed):
+                await listed(report)
+            elif known := servers.get(report.server):
+                status: Status = "reconnecting" if known.listing.tools else "failed"
+                publish(report.server, replace(known, status=status, error=report.error))
 
     async def listed(report: ServerListed) -> None:
         """A list is published only once it can be searched."""
@@ -120,12 +131,8 @@ async def catalog(inbox: Inbox[ToCatalog], searcher: Address[ToSearcher]) -> Non
                 match message:
                     case ServerAdded(server):
                         publish(server.spec, server)
-                    case ServerListed():
-                        tasks.start_soon(listed, message)
-                    case ServerDown(spec, error):
-                        if known := servers.get(spec):
-                            status: Status = "reconnecting" if known.listing.tools else "failed"
-                            publish(spec, replace(known, status=status, error=error))
+                    case ServerListed() | ServerDown():
+                        tasks.start_soon(reported, message)
                     case ServerRemoved(spec):
                         publish(spec, None)
                         tasks.start_soon(removed, message)

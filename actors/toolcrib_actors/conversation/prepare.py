@@ -20,7 +20,7 @@ _OVERVIEW_PATIENCE = 5.0
 _NOTE_BYTES = 1500
 
 
-async def prepare(session: Session, forced_reset: str = "") -> None:
+async def prepare(session: Session, forced_reset: str = "", *, drop_media: bool = False) -> None:
     settings = session.settings
     facts = await session.model.facts(settings.model)
     if settings.window:
@@ -31,7 +31,7 @@ async def prepare(session: Session, forced_reset: str = "") -> None:
     basis = (settings, facts, view.snapshot.version, view.visibility)
     if basis == session.prepared_for and session.state.described and not forced_reset:
         return
-    setup = _setup(session, facts, view)
+    setup = msgspec.structs.replace(_setup(session, facts, view), drops_media=drop_media)
     await session.journal.record(*_news(session.state, settings, facts, view, setup, forced_reset))
     session.prepared_for = basis
 

@@ -1,6 +1,7 @@
 """One run: from a prompt, through rounds of replies and calls, to a result."""
 
 import time
+from collections import Counter
 from functools import partial
 from typing import Literal
 
@@ -19,6 +20,7 @@ from toolcrib_actors.conversation.session import Session
 from toolcrib_actors.diagnostics import logger
 from toolcrib_actors.errors import (
     ClaudeSDKError,
+    MediaRejectedError,
     ModelError,
     PromptTooLongError,
     ReferencesRejectedError,
@@ -29,7 +31,7 @@ from toolcrib_actors.errors import (
 from toolcrib_actors.log import events as e
 from toolcrib_actors.log.request import build_request, digest, history_digest
 from toolcrib_actors.log.state import apply
-from toolcrib_actors.log.turns import UserTurn
+from toolcrib_actors.log.turns import UserTurn, without_media
 
 
 async def run(session: Session, prompt: tuple[e.Json, ...], feed: Feed) -> e.RunFinished:
@@ -107,25 +109,32 @@ async def _ready(session: Session) -> Ready:
 
 
 async def _reply_despite_rejections(session: Session, feed: Feed, tally: Tally) -> e.ModelReplied:
-    """Each remedy is tried a fixed number of times, so this can't loop."""
-    overflows, fell_back, dropped_thinking = 0, False, False
+    rejections: Counter[type[ModelError]] = Counter()
     while True:
         await prepare(session)
         try:
             return await _reply(session, feed, tally)
-        except PromptTooLongError:
-            overflows += 1
-            if overflows > 2 or not await compact(session, "overflow", tally, overflows == 2):
+        except ModelError as error:
+            rejections[type(error)] += 1
+            if not await _remedy(session, error, rejections[type(error)], tally):
                 raise
-        except ReferencesRejectedError:
-            if fell_back:
-                raise
-            fell_back = True  # the model's facts have changed, so `prepare` changes the mode
-        except ThinkingRejectedError:
-            if dropped_thinking:
-                raise
-            dropped_thinking = True
-            await prepare(session, forced_reset="the API rejected a thinking block")
+
+
+async def _remedy(session: Session, error: ModelError, times: int, tally: Tally) -> bool:
+    """Each is tried a fixed number of times, so that none can loop."""
+    history = session.state.history
+    match error, times:
+        case PromptTooLongError(), 1 | 2:
+            return await compact(session, "overflow", tally, keep_least=times == 2)
+        case ReferencesRejectedError(), 1:
+            pass  # the model's facts have changed, so the next `prepare` changes the mode
+        case ThinkingRejectedError(), 1:
+            await prepare(session, forced_reset=str(error))
+        case MediaRejectedError(), 1 if history != tuple(map(without_media, history)):
+            await prepare(session, forced_reset=str(error), drop_media=True)
+        case _:
+            return False
+    return True
 
 
 async def _reply(session: Session, feed: Feed, tally: Tally) -> e.ModelReplied:

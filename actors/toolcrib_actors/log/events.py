@@ -107,6 +107,8 @@ class Reset(Fact, frozen=True):
     """The upfront tools."""
     redefined: tuple[Definition, ...] = ()
     """Loaded tools whose definitions have changed."""
+    drops_media: bool = False
+    """Images and documents so far give way to a note, because the API refused one."""
 
 
 class ServersChanged(Fact, frozen=True):

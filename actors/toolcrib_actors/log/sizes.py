@@ -6,7 +6,7 @@ import msgspec
 
 from toolcrib_actors.log.events import Definition, Json
 from toolcrib_actors.log.state import State
-from toolcrib_actors.log.turns import AssistantTurn, Turn, discovered
+from toolcrib_actors.log.turns import MEDIA, AssistantTurn, Turn, discovered
 
 BYTES_PER_TOKEN = 2.5
 _MEDIA_TOKENS = 1600
@@ -46,6 +46,6 @@ def context_tokens(state: State) -> int:
 
 
 def _block_tokens(block: Json) -> int:
-    if block["type"] in ("image", "document"):
+    if block["type"] in MEDIA:
         return _MEDIA_TOKENS
     return tokens(len(msgspec.json.encode(block)))

@@ -15,6 +15,7 @@ from toolcrib_actors.log.turns import (
     UserTurn,
     calls_in,
     discovered,
+    without_media,
 )
 
 
@@ -76,7 +77,10 @@ def apply(state: State, event: e.Event) -> State:
         case e.Configured():
             return replace(state, config=event)
         case e.Reset():
-            return _afresh(replace(state, setup=event), state.history, event.redefined)
+            history = (
+                tuple(map(without_media, state.history)) if event.drops_media else state.history
+            )
+            return _afresh(replace(state, setup=event), history, event.redefined)
         case e.ServersChanged():
             servers = {**state.servers, **{server.name: server for server in event.servers}}
             present = {name: it for name, it in servers.items() if it.status != "removed"}

@@ -1,11 +1,12 @@
 """The messages of a conversation, apart from how any mode renders them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from toolcrib_actors.log.events import Definition, Json, Mode
 
 CALL_TOOL = "CallTool"
+MEDIA = ("image", "document")
 THINKING = ("thinking", "redacted_thinking")
 
 
@@ -54,6 +55,17 @@ def discovered(turn: Turn) -> tuple[Definition, ...]:
     if isinstance(turn, AssistantTurn):
         return ()
     return (*turn.preloaded, *(tool for result in turn.results for tool in result.loads))
+
+
+def without_media(turn: Turn) -> Turn:
+    def plain(blocks: tuple[Json, ...]) -> tuple[Json, ...]:
+        note = {"type": "text", "text": "[An image or document was removed: the API refused one.]"}
+        return tuple(note if block["type"] in MEDIA else block for block in blocks)
+
+    if isinstance(turn, AssistantTurn):
+        return turn
+    results = tuple(replace(result, content=plain(result.content)) for result in turn.results)
+    return replace(turn, results=results, prompt=plain(turn.prompt))
 
 
 def read_call(block: Json) -> Call:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from toolcrib_actors.errors import (
+    MediaRejectedError,
     ModelError,
     PromptTooLongError,
     ReferencesRejectedError,
@@ -38,6 +39,7 @@ _TOO_LONG = re.compile(r"(prompt|input) is too long|exceed context limit", re.I)
 _THINKING = re.compile(
     r"Invalid `\w+` in `(redacted_)?thinking` block|thinking` blocks .* cannot be modified"
 )
+_MEDIA = re.compile(r"\b(images?|documents?|pdf)\b", re.I)
 _NAMES_SEARCH = re.compile(
     r"\b(tool[ _-]search|tool_reference|defer_loading|advanced-tool-use|invalid beta flag)", re.I
 )
@@ -122,6 +124,8 @@ def classify(status: int, text: str, headers: Mapping[str, str], defers_tools: b
         return ThinkingRejectedError(message, status)
     if refused and defers_tools and _NAMES_SEARCH.search(text) and not _MISUSE.search(text):
         return ReferencesRejectedError(message, status)
+    if refused and _MEDIA.search(text):
+        return MediaRejectedError(message, status)
     passing = status in (408, 409, 429) or status >= 500
     if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
         return Transient(message, status, _retry_after(headers))
