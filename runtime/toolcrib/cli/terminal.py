@@ -1,5 +1,7 @@
 """Text from models, servers and files, made safe to show. Cheap to import."""
 
+import json
+
 # Controls, line and paragraph separators, bidi controls, characters that hide text, surrogates.
 _HIDDEN = (
     *((0x00, 0x08), (0x0B, 0x1F), (0x7F, 0x9F)),
@@ -25,3 +27,8 @@ def one_line(text: str, limit: int | None = None) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def print_json(value: object) -> None:
+    """One line of ASCII, in which no terminal finds anything to obey."""
+    print(json.dumps(value), flush=True)
