@@ -6,6 +6,7 @@ reached the server is never sent again.
 
 import contextlib
 import contextvars
+import functools
 import json
 import math
 import random
@@ -152,16 +153,19 @@ async def _connect_once(state: _State, catalog: Address[ServerReport]) -> str:
     timeout = state.server.connect_timeout
     cause = f"It didn't connect within {timeout:g} s. If it is just slow, raise MCP_TIMEOUT."
     notes: list[str] = []
-    with trio.move_on_after(timeout) as connecting:
-        try:
-            async with state.server.dial() as link:
-                connecting.deadline = math.inf
-                await _hold(state, _Line(link), catalog)
-        except BaseException as error:
-            notes = getattr(error, "__notes__", [])
-            if not isinstance(error, Exception):
+    connecting = trio.move_on_after(timeout)
+    try:
+        with connecting:
+            try:
+                async with state.server.dial() as link:
+                    connecting.deadline = math.inf
+                    await _hold(state, _Line(link), catalog)
+            except BaseException as error:  # the deadline's cancellation has notes too
+                notes = getattr(error, "__notes__", [])
                 raise
-            cause = cause_of(error)
+    except* Exception as errors:
+        if not connecting.cancelled_caught:
+            cause = cause_of(errors)
     return "\n".join([cause, *notes])
 
 
@@ -200,7 +204,7 @@ async def _keep_listed(state: _State, line: _Line, catalog: Address[ServerReport
         if listing.digest != digest:
             digest = listing.digest
             with contextlib.suppress(ActorGoneError):
-                await ask(catalog, lambda reply: ServerListed(server, listing, reply))  # noqa: B023
+                await ask(catalog, functools.partial(ServerListed, server, listing))
         line.listed = changes
         state.moved()
         # A server that announces changes without end gets half of the time at most.
@@ -238,7 +242,8 @@ async def _deliver(
     for _ in range(2):  # the second round is for a request that the first surely didn't deliver
         line = await _next_line(state, line)
         if line is None:
-            progress.output = failure(f"is unavailable, so the call was not sent. {state.error}")
+            why = state.error or f"It is still starting, or busy with {MAX_CALLS:,} calls."
+            progress.output = failure(f"is unavailable, so the call was not sent. {why}")
             return
         changes = line.changes
         progress.output = unsure(_REMOVED)

@@ -20,6 +20,7 @@ INHERITED = (
 )
 EXIT_GRACE = 1.0
 """Seconds to exit after stdin closes, and again after SIGTERM."""
+_LAST_WORDS_WAIT = 0.1
 _TAIL_BYTES = 16_384
 _TAIL_LINES = 20
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -50,7 +51,6 @@ class Child:
         """Why the server has stopped talking."""
         with trio.move_on_after(EXIT_GRACE / 2):
             await self.process.wait()
-            await self._drained.wait()
         status = self.process.returncode
         if status is None:
             return "It closed its input or output."
@@ -60,6 +60,9 @@ class Child:
 
     async def ask_to_exit(self) -> None:
         """Gives a server the chance to save its state, or to stop its container."""
+        if self.process.returncode is not None:
+            with trio.move_on_after(_LAST_WORDS_WAIT):
+                await self._drained.wait()
         await self.stdin.aclose()
         with trio.move_on_after(EXIT_GRACE if self.has_spoken else 0):
             await self.process.wait()

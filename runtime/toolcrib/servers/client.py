@@ -166,7 +166,8 @@ async def _keep_raw(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -
     empty = {key: [], "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
     if key == "tools" and message.context.protocol_version in MODERN_PROTOCOL_VERSIONS:
         empty[key] = await anyio.to_thread.run_sync(_tools_with_headers, raw.get(key))
-    _results.get().append(raw)
+    _results.get().append(raw.copy())
+    raw.clear()  # `mcp` holds on to its last message until the next one comes
     return empty
 
 
@@ -225,8 +226,8 @@ async def client_link(transport: Any, health: Health, legacy: bool) -> AsyncIter
             client = await stack.enter_async_context(new_client(transport, health.announce, legacy))
         except Exception as error:
             failure = _failure(error, health)
-            if isinstance(failure, NotDeliveredError):
-                raise failure from None
+            if isinstance(failure, NotDeliveredError) or isinstance(error, OAuthError):
+                raise failure from None  # the protocol's era has nothing to do with it
             raise HandshakeError(str(failure)) from None
         await stack.enter_async_context(subscribed(client, health.announce))
         yield McpLink(client, health, run)

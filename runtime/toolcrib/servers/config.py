@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from toolcrib.servers import credentials
 from toolcrib_actors.errors import ConfigError
 
-MAX_FILE_BYTES = 1_000_000
+MAX_FILE_CHARS = 1_000_000
 
 _SECTIONS = ("mcpServers", "servers", "mcp_servers", "context_servers", "mcp")
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
@@ -113,6 +113,8 @@ def read_server(
             raise ConfigError('"protocol" must be "auto" or "legacy".')
         if raw.get("timeout") is not None:
             call_timeout = _seconds(raw["timeout"], '"timeout"')
+            if where and call_timeout < 1:
+                call_timeout *= 1000  # Cline and Roo Code save seconds under the same key
         return ServerConfig(
             name=name,
             transport=transport,
@@ -130,7 +132,7 @@ def read_server(
 def _read(path: Path) -> str:
     try:
         with path.expanduser().open(encoding="utf-8-sig") as file:
-            return file.read(MAX_FILE_BYTES + 1)
+            return file.read(MAX_FILE_CHARS + 1)
     except OSError as error:
         raise ConfigError(f"Can't read the MCP configuration {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -140,8 +142,8 @@ def _read(path: Path) -> str:
 def _parse(text: str, label: str) -> Mapping[str, Any]:
     import json5
 
-    if len(text) > MAX_FILE_BYTES:
-        raise ConfigError(f"{label} is larger than {MAX_FILE_BYTES:,} bytes, which is the limit.")
+    if len(text) > MAX_FILE_CHARS:
+        raise ConfigError(f"{label} is over the limit of {MAX_FILE_CHARS:,} characters.")
     try:
         document = json5.loads(text, allow_duplicate_keys=False)
     except (ValueError, RecursionError) as error:

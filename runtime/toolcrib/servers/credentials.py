@@ -21,13 +21,14 @@ _ABOUT_A_SECRET = re.compile(
     r"_(file|path|dir|url|uri|endpoint|type|mode|method|name|header|provider|user(name)?)$"
     r"|(project|space|sort|primary|partition)_key$|(max|num)_tokens$"
 )
+_IDENTIFIER = re.compile(r"(^|_)(id|sha|commit|tenant|subscription)$")
 _PATH = re.compile(r"(~|\.{1,2})?(/[\w.@ -]+)+/?")
-_URL = re.compile(r"[a-z][a-z0-9+.-]*://\S+", re.IGNORECASE)
+_URL = re.compile(r"[a-z][a-z0-9+.-]{0,30}://\S+", re.IGNORECASE)
 _SCHEME = re.compile(r"(?:bearer|basic|token|bot|apikey) +(\S+)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"([\w.-]+)(?:=|:(?!//) *)(.+)", re.DOTALL)
 _ORDINARY_HEADER = re.compile(
     r"accept.*|content-.*|user-agent|host|origin|referer|cache-control"
-    r"|.*-(version|region|env|environment|mode|toolsets|tools|readonly)",
+    r"|.*-(id|version|region|env|environment|mode|toolsets|tools|readonly)",
     re.IGNORECASE,
 )
 
@@ -46,29 +47,29 @@ def in_value(name: str, value: str) -> Iterator[str]:
         with contextlib.suppress(ValueError, RecursionError):
             for key, inner in json.loads(value).items():
                 yield from in_value(key, inner if isinstance(inner, str) else json.dumps(inner))
-    elif _looks_random(value) and not _is_path(value):
+    elif _looks_random(value) and not _is_path(value) and not _IDENTIFIER.search(_words(name)):
         yield value
     for part in re.split(r"[;\s]+", value):
-        if (pair := _ASSIGNMENT.fullmatch(part)) and _names_a_secret(pair[1]):
+        pair = _ASSIGNMENT.fullmatch(part)
+        if pair and _names_a_secret(pair[1]) and not _is_path(pair[2]):
             yield pair[2]
 
 
 def in_header(name: str, value: str) -> Iterator[str]:
-    if not _ORDINARY_HEADER.fullmatch(name):
-        if not value.isalpha():  # a plain word, such as "production", has to be named a secret
-            yield value
-        yield from in_value(name, value)
+    # A plain word, such as "production", has to be named a secret.
+    if not _ORDINARY_HEADER.fullmatch(name) and not value.isalpha():
+        yield value
+    yield from in_value(name, value)
 
 
 def in_arguments(arguments: Sequence[str]) -> Iterator[str]:
     for before, argument in itertools.pairwise(["", *arguments]):
-        while pair := _ASSIGNMENT.fullmatch(argument):  # --env=TOKEN=x, or "Authorization: x"
-            if _names_a_secret(pair[1]):
-                yield from in_value(pair[1], pair[2])
-            before, argument = "", pair[2]
-        if not argument.startswith("-"):
-            is_flag = before.startswith("-") and "=" not in before
-            yield from in_value(before if is_flag else "", argument)
+        name = before if before.startswith("-") and "=" not in before else ""
+        if argument.startswith("-"):
+            name, _, argument = argument.partition("=")
+        if pair := _ASSIGNMENT.fullmatch(argument):  # -e TOKEN=x, or --header "Authorization: x"
+            yield from in_value(pair[1], pair[2])
+        yield from in_value(name, argument)
 
 
 def in_url(url: str) -> Iterator[str]:
@@ -87,13 +88,17 @@ def in_url(url: str) -> Iterator[str]:
             yield from (value, unquote_plus(value))
 
 
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name).lower()
+
+
 def _names_a_secret(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name).lower()
+    words = _words(name)
     return bool(_SECRET_NAME.search(words)) and not _ABOUT_A_SECRET.search(words)
 
 
 def _is_path(value: str) -> bool:
-    # Base64 can start with a slash too, but has none of these marks.
+    # Base64 can start with a slash too.
     return bool(_PATH.fullmatch(value)) and (len(value) < 24 or not _is_base64(value))
 
 

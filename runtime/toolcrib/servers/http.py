@@ -58,7 +58,7 @@ class WatchfulClient(httpx2.AsyncClient):
         try:
             response = await super().send(request, **options)
         except httpx2.RequestError as error:
-            if vital:
+            if vital or isinstance(error, httpx2.ConnectError):
                 self._health.lose(f"Can't reach it: {cause_of(error)}")
             raise
         if response.is_error:
@@ -96,7 +96,7 @@ class WatchfulClient(httpx2.AsyncClient):
         if not line.startswith(b"data:"):
             return bytes(line) + b"\n"
         del line[: len(b"data:")]
-        return b"data:%b\n" % (await self._ticket_for(line) or line)
+        return b"data:" + (await self._ticket_for(line) or line) + b"\n"
 
     async def _ticket_for(self, data: bytearray) -> bytes | None:
         match await decode(data):

@@ -86,16 +86,25 @@ async def run_handler(handler: Handler, arguments: Json) -> Json:
         result = await pending if inspect.isawaitable(pending) else pending
         if not isinstance(result, Mapping):
             raise TypeError(f'the tool returned {type(result).__name__}, not {{"content": [...]}}')
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a tool that wraps a command line may exit
         text = f"{type(error).__name__}: {error}"
         return {"content": [{"type": "text", "text": text}], "isError": True}
-    return {**result, "isError": bool(result.get("is_error") or result.get("isError"))}
+    content = result.get("content")
+    return {
+        **result,
+        "content": list(map(_plain, content)) if isinstance(content, list | tuple) else content,
+        "isError": bool(result.get("is_error") or result.get("isError")),
+    }
+
+
+def _plain(value: Any) -> Any:
+    """An object of `mcp.types` as the dict that it stands for."""
+    is_model = hasattr(value, "model_dump")
+    return value.model_dump(by_alias=True, mode="json", exclude_none=True) if is_model else value
 
 
 def _definition(tool: SdkMcpTool[Any]) -> Json:
-    annotations = tool.annotations or {}
-    if not isinstance(annotations, Mapping):
-        annotations = annotations.model_dump(by_alias=True, exclude_none=True)
+    annotations = _plain(tool.annotations or {})
     meta = {
         "anthropic/alwaysLoad": tool.always_load,
         "anthropic/searchHint": tool.search_hint,

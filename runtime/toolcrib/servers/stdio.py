@@ -14,7 +14,7 @@ import anyio
 import trio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp.shared.message import SessionMessage
-from mcp_types import jsonrpc_message_adapter
+from mcp_types import PARSE_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adapter
 
 from toolcrib.servers.child import Child
 from toolcrib.servers.client import Health, McpLink, client_link
@@ -54,6 +54,7 @@ async def _pipes(child: Child, health: Health) -> AsyncIterator[tuple[Any, Any]]
 
     async def watch() -> None:
         await child.process.wait()  # a grandchild may keep the pipe open
+        health.lose(await child.ending())
         reading.relative_deadline = _LAST_OUTPUT_WAIT
 
     with to_client, incoming, outgoing, from_client:
@@ -75,17 +76,22 @@ async def _read(child: Child, client: ObjectSendStream[SessionMessage]) -> None:
 
 
 async def _message(line: bytearray) -> SessionMessage | None:
-    """Skips banners and log lines, also one that lacks its newline."""
-    if b"{" not in line:
+    """Skips banners and log lines."""
+    if (start := line.find(b"{")) < 0:
         return None
-    if not line.startswith(b"{"):
-        del line[: line.index(b"{")]
-    try:
-        return SessionMessage(
-            jsonrpc_message_adapter.validate_python(await decode(line), by_name=False)
-        )
-    except ValueError:
+    after_junk = bool(line[:start].strip(b"\xef\xbb\xbf \t\r"))
+    del line[:start]
+    value = await decode(line)
+    # Junk that lacks its newline must not cost an answer. A request here is only a server's log.
+    if value is None or (after_junk and "method" in value):
         return None
+    with contextlib.suppress(ValueError):
+        return SessionMessage(jsonrpc_message_adapter.validate_python(value, by_name=False))
+    match value:
+        case {"jsonrpc": _, "id": int(id) | str(id)} if "method" not in value:
+            error = ErrorData(code=PARSE_ERROR, message="Failed to parse its answer.")
+            return SessionMessage(JSONRPCError(jsonrpc="2.0", id=id, error=error))
+    return None
 
 
 async def _write(child: Child, client: ObjectReceiveStream[SessionMessage]) -> None:

@@ -52,6 +52,10 @@ def _decode(data: bytearray) -> Any:
         text = _SURROGATES.sub(lambda match: match[1] or "\ufffd", text)
     try:
         # The hook runs Python code for each object, which lets the event loop's thread take turns.
-        return json.loads(text, object_hook=lambda value: value, parse_constant=lambda _: None)
-    except (ValueError, RecursionError):
+        return json.loads(
+            text, object_hook=lambda value: value, parse_constant=lambda _: None, strict=False
+        )
+    except RecursionError:
+        raise LinkError("It sent a message that is nested too deeply to read.") from None
+    except ValueError:
         return None
