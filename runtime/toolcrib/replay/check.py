@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from toolcrib.replay.steps import NONSENSE, MisfitError, Step, kind, steps
+from toolcrib.replay.steps import MisfitError, Step, blamed_on, kind, steps
 from toolcrib_actors.log.events import Event, ModelReplied, RunFinished
 from toolcrib_actors.log.request import build_request, digest, history_digest
 
@@ -39,7 +39,7 @@ def check(events: Iterable[Event]) -> Difference | None:
 
 
 def _digests(step: Step) -> tuple[str, str, str] | None:
-    try:
+    with blamed_on(step.event):
         match step.event:
             case ModelReplied(request_digest=recorded):
                 return "request", recorded, digest(build_request(step.before).body)
@@ -47,5 +47,3 @@ def _digests(step: Step) -> tuple[str, str, str] | None:
                 return "history", recorded, history_digest(step.before)
             case _:
                 return None
-    except NONSENSE as error:
-        raise MisfitError(step.event, error) from error

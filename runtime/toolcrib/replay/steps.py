@@ -1,14 +1,12 @@
 """Walks a log through the fold that a live run uses."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from toolcrib_actors.errors import DamagedLogError
 from toolcrib_actors.log.events import Event
 from toolcrib_actors.log.state import State, apply
-
-NONSENSE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
-"""What code that trusts its events raises when given an edited one."""
 
 
 class Step(NamedTuple):
@@ -34,12 +32,19 @@ def kind(event: Event) -> str:
     return str(event.__struct_config__.tag)
 
 
+@contextmanager
+def blamed_on(event: Event) -> Iterator[None]:
+    """For code that trusts its events, as a live run can, when it is given an edited one."""
+    try:
+        yield
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise MisfitError(event, error) from error
+
+
 def steps(events: Iterable[Event]) -> Iterator[Step]:
     state = State()
     for event in events:
-        try:
+        with blamed_on(event):
             after = apply(state, event)
-        except NONSENSE as error:
-            raise MisfitError(event, error) from error
         yield Step(state, event, after)
         state = after
