@@ -2,12 +2,15 @@
 
 import contextlib
 import contextvars
+import signal
 from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeAlias, TypeVar
 
 import outcome
 import sniffio
 import trio
+
+from toolcrib_actors.errors import first_error
 
 T = TypeVar("T")
 Job: TypeAlias = Callable[[], Awaitable[T]]
@@ -16,8 +19,11 @@ Job: TypeAlias = Callable[[], Awaitable[T]]
 class Host(Protocol):
     """Each crossing carries context variables and cancellation, and waits for clean-up."""
 
-    def start(self, main: Job[None]) -> None:
-        """From the caller's loop: runs `main` on Trio until it returns."""
+    def start(self, main: Job[None], stop: Callable[[], None] = lambda: None) -> None:
+        """From the caller's loop: runs `main` on Trio until it returns.
+
+        A loop that ends first runs `stop` on Trio, which must make `main` return, and waits.
+        """
 
     async def join(self) -> None:
         """From the caller's loop: waits for `main`, even when cancelled."""
@@ -38,17 +44,28 @@ class TrioHost:
         self._ended = trio.Event()
         self._result: outcome.Outcome[None] = outcome.Value(None)
 
-    def start(self, main: Job[None]) -> None:
+    def start(self, main: Job[None], stop: Callable[[], None] = lambda: None) -> None:
         async def run() -> None:
             try:
-                await main()
-            except Exception as error:
-                self._result = outcome.Error(error)
+                with trio.CancelScope(shield=True):
+                    await main()
+            except* KeyboardInterrupt:
+                # It struck one of our tasks. Raised here, Trio passes it to the caller's.
+                signal.raise_signal(signal.SIGINT)
+            except* Exception as errors:
+                self._result = outcome.Error(first_error(errors))
             finally:
                 self._ended.set()
 
+        async def stop_with_loop() -> None:
+            try:
+                await self._ended.wait()
+            finally:
+                stop()
+
         # Not a nursery in the caller's task, which a `break` out of a stream would leave open.
         trio.lowlevel.spawn_system_task(run, name="toolcrib", context=contextvars.copy_context())
+        trio.lowlevel.spawn_system_task(stop_with_loop)
 
     async def join(self) -> None:
         with trio.CancelScope(shield=True):

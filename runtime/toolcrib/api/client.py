@@ -32,11 +32,13 @@ class ClaudeSDKClient:
         await self.disconnect()
 
     async def connect(self, prompt: Prompt = None) -> None:
+        if self._connected:
+            raise ClaudeSDKError("Already connected. Call disconnect() first.")
+        self._queued, self._queueing = anyio.Event(), anyio.Lock()
         async with AsyncExitStack() as stack:
             runtime = await stack.enter_async_context(Runtime(self.options))
             self._connected = await stack.enter_async_context(runtime.session())
             self._stack = stack.pop_all()
-        self._queued = anyio.Event()
         if prompt is not None:
             await self.query(prompt)
 
@@ -52,7 +54,8 @@ class ClaudeSDKClient:
         if session_id != "default":
             raise ClaudeSDKError("A client has one session. For more, use Runtime.session().")
         stream = self._session.query(prompt)
-        self._streams.append(stream if self._streams else await stream.__aenter__())
+        async with self._queueing:
+            self._streams.append(stream if self._streams else await stream.__aenter__())
         self._queued.set()
 
     async def receive_messages(self) -> AsyncIterator[Message]:
@@ -99,8 +102,8 @@ class ClaudeSDKClient:
             except StopAsyncIteration:
                 pass
             finally:
-                if stream.finished and self._streams:
-                    self._streams.popleft()
+                if stream.finished and stream in self._streams:
+                    self._streams.remove(stream)
         return None
 
     @property

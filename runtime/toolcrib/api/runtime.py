@@ -1,5 +1,6 @@
 """The runtime: one per process, shared by all its sessions."""
 
+import contextvars
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 from itertools import islice
@@ -7,22 +8,22 @@ from typing import Any, Self, TypeVar, Unpack
 
 import trio
 
-from toolcrib.api.session import Session, launch
+from toolcrib.api.session import Session, stream_in
 from toolcrib.api.status import RuntimeStatus, ServerStatus, server_statuses
 from toolcrib.api.stream import MessageStream
 from toolcrib.bridge import Host, Job, current_host
 from toolcrib.engine import runs
 from toolcrib.engine.core import Core
 from toolcrib.engine.hosted import Hosted
-from toolcrib.engine.logs import check_owner
-from toolcrib.engine.sessions import Sessions, serving
+from toolcrib.engine.logs import check_owner, until_released
+from toolcrib.engine.sessions import Sessions, ending, serving
 from toolcrib.options import ClaudeAgentOptions, SessionOptions
 from toolcrib_actors.catalog.actor import look
 from toolcrib_actors.catalog.view import View
 from toolcrib_actors.channels import ask
 from toolcrib_actors.conversation.feed import Feed
 from toolcrib_actors.conversation.search import find_in
-from toolcrib_actors.errors import ClaudeSDKError, first_error
+from toolcrib_actors.errors import ClaudeSDKError
 from toolcrib_actors.log.events import Event
 from toolcrib_actors.ports import SessionInfo
 from toolcrib_actors.searcher import Report, Warm
@@ -40,44 +41,47 @@ class Runtime:
         self._serving: Sessions | None = None
 
     async def __aenter__(self) -> Self:
+        if self._serving and not self._serving.closing:
+            raise ClaudeSDKError("This runtime is running already. Enter it once, and share it.")
         host = current_host()
         core = Core(self._options, host)
         # Refuses bad options now. It also keeps alive what sessions with these rules share.
-        self._defaults = Hosted(core, {}, None)
-        started, self._stopping, self._grace = trio.Event(), trio.Event(), 0.0
+        self._defaults = Hosted(core, {})
+        started, self._stopping = trio.Event(), trio.Event()
 
         async def main() -> None:
             try:
                 async with serving(core) as self._serving:
                     started.set()
                     await self._stopping.wait()
-                    await self._serving.drain(self._grace)
-            except Exception as error:
-                raise first_error(error) from error
+                    await self._serving.close()
             finally:
                 started.set()
 
         self._host = host
-        host.start(main)
+        host.start(main, self._stopping.set)
         try:
             await host.visit(started.wait)
-        except BaseException as error:
-            await self.__aexit__(type(error))
+            self._sessions.check_open()
+        except BaseException:
+            await self._stop()  # which raises the cause, if it failed to start
             raise
         return self
 
     async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        """Lets runs finish for `drain_seconds`, unless the block ends with an exception."""
-        self._grace = 0 if failure else self._options.drain_seconds
-        self._host.post(self._stopping.set)
-        await self._host.join()
+        """Lets runs finish for `drain_seconds`, unless the block fails or is cancelled."""
+        try:
+            if not failure and not self._sessions.closing:
+                await self._visit(partial(self._sessions.drain, self._options.drain_seconds))
+        finally:
+            await self._stop()
 
     def query(
         self, prompt: runs.Prompt = None, **overrides: Unpack[SessionOptions]
     ) -> MessageStream:
         """One run in a session of its own. An error result is yielded, and then raised."""
         job = partial(runs.in_new_session, self._sessions, overrides, prompt)
-        return MessageStream(partial(launch, self._sessions, job), raises=True)
+        return stream_in(self._sessions, partial(self._sessions.launch, job), raises=True)
 
     def session(self, **overrides: Unpack[SessionOptions]) -> Session:
         return Session(self._sessions, overrides)
@@ -120,7 +124,7 @@ class Runtime:
     async def events(
         self, session_id: str, *, after: int = 0, owner: str | None = None, follow: bool = False
     ) -> AsyncIterator[Event]:
-        """Reads the log from `seq` onwards, whichever process writes it, and never slows a run."""
+        """The events whose `seq` is above `after`, from any process. It never slows a run."""
         store = self._sessions.core.store
         await self._in_thread(partial(check_owner, store, session_id, owner))
         while True:
@@ -141,6 +145,7 @@ class Runtime:
     async def delete_session(self, session_id: str, *, owner: str | None = None) -> None:
         store = self._sessions.core.store
         await self._in_thread(partial(check_owner, store, session_id, owner))
+        await self._visit(partial(until_released, session_id))
         await self._in_thread(partial(store.delete, session_id))
 
     @property
@@ -150,6 +155,10 @@ class Runtime:
                 "Start the runtime first: `async with Runtime(options) as runtime`."
             )
         return self._serving
+
+    async def _stop(self) -> None:
+        self._host.post(self._stopping.set)
+        await self._host.join()
 
     async def _visit(self, job: Job[T]) -> T:
         self._sessions.check_open()
@@ -165,6 +174,7 @@ class Runtime:
 
 def query(*, prompt: runs.Prompt, options: ClaudeAgentOptions | None = None) -> MessageStream:
     """One run, in a runtime of its own. An error result is yielded, and then raised."""
+    context = contextvars.copy_context()
 
     async def start(feed: Feed) -> Host:
         host = current_host()
@@ -172,11 +182,11 @@ def query(*, prompt: runs.Prompt, options: ClaudeAgentOptions | None = None) -> 
         core.model.check()
 
         async def main() -> None:
-            with runs.ending(feed):
+            with ending(feed):
                 async with serving(core) as sessions:
                     await runs.in_new_session(sessions, {}, prompt, feed)
 
-        host.start(main)
+        context.run(host.start, main, partial(feed.stop, "shutdown"))
         return host
 
     return MessageStream(start, raises=True, owns_host=True)

@@ -1,11 +1,12 @@
 """One conversation, as its caller holds it."""
 
-from collections.abc import Awaitable, Callable
+import contextvars
+from collections.abc import Callable
 from functools import partial
 from typing import Self
 
 from toolcrib.api.status import ContextUsage, ServerStatus, context_usage, server_statuses
-from toolcrib.api.stream import MessageStream
+from toolcrib.api.stream import MessageStream, finish
 from toolcrib.bridge import Host
 from toolcrib.engine import runs
 from toolcrib.engine.hosted import Hosted
@@ -28,7 +29,9 @@ class Session:
 
     async def __aenter__(self) -> Self:
         async def start() -> None:
+            self._sessions.check_open()
             self._opened = await self._sessions.start(self._overrides)
+            self._sessions.check_open()
 
         try:
             await self._host.visit(start)
@@ -50,8 +53,14 @@ class Session:
 
     def query(self, prompt: runs.Prompt = None) -> MessageStream:
         """With no prompt, carries on a run that a crash or an interruption left unfinished."""
-        job = partial(runs.in_session, self._sessions, self._hosted, prompt)
-        return MessageStream(partial(launch, self._sessions, job), raises=False)
+        hosted = self._hosted
+
+        def begin(feed: Feed) -> None:
+            self._sessions.check_open()
+            hosted.occupy(feed)
+            self._sessions.launch(partial(runs.in_session, self._host, hosted, prompt), feed)
+
+        return stream_in(self._sessions, begin, raises=False)
 
     async def interrupt(self) -> None:
         """Stops the run, if there is one. Its stream ends with an error result."""
@@ -87,15 +96,24 @@ class Session:
         return self._opened
 
 
-async def launch(sessions: Sessions, job: Callable[[Feed], Awaitable[None]], feed: Feed) -> Host:
-    async def spawn() -> None:
-        sessions.check_open()
-        sessions.nursery.start_soon(job, feed)
+def stream_in(sessions: Sessions, begin: Callable[[Feed], None], *, raises: bool) -> MessageStream:
+    """`begin` runs on Trio at the stream's first use, with the context variables of this call."""
+    host, context = sessions.core.host, contextvars.copy_context()
 
-    sessions.core.model.check()
-    try:
-        await sessions.core.host.visit(spawn)
-    except BaseException:
-        sessions.core.host.post(feed.stop)  # a cancellation may arrive just as it starts
-        raise
-    return sessions.core.host
+    async def launch(feed: Feed) -> Host:
+        async def visit() -> None:
+            try:
+                context.run(begin, feed)
+            except Exception:
+                feed.end()
+                raise
+
+        sessions.core.model.check()
+        try:
+            await host.visit(visit)
+        except BaseException:
+            await finish(host, feed)  # a cancellation may arrive just as it starts
+            raise
+        return host
+
+    return MessageStream(launch, raises=raises)

@@ -1,5 +1,6 @@
 """A run's messages, as an iterator that is safe to abandon."""
 
+import contextlib
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Self
@@ -66,11 +67,8 @@ class MessageStream:
         self._host = None
         if host and self._owns_host:
             await host.join()
-        elif host and not self._feed.ended.is_set():
-            try:
-                await host.visit(self._wait_for_end)
-            except ActorGoneError:
-                return
+        elif host:
+            await finish(host, self._feed)
 
     def __del__(self) -> None:
         self._abandon()
@@ -94,16 +92,25 @@ class MessageStream:
             await self.aclose()
             raise
 
-    async def _wait_for_end(self) -> None:
-        with trio.CancelScope(shield=True):
-            await self._feed.ended.wait()
-
     def _ending(self) -> Exception:
         error, self._feed.error = self._feed.error, None
         last, self._last = self._last, None
         if self._raises and isinstance(last, ResultMessage) and last.is_error:
             error = error or ResultError(last)
         return error or StopAsyncIteration()
+
+
+async def finish(host: Host, feed: Feed) -> None:
+    """Stops a run and waits for its clean-up, even when cancelled."""
+
+    async def stop_and_wait() -> None:
+        feed.stop()
+        with trio.CancelScope(shield=True):
+            await feed.ended.wait()
+
+    if not feed.ended.is_set():
+        with contextlib.suppress(ActorGoneError):
+            await host.visit(stop_and_wait)
 
 
 class _Loop:

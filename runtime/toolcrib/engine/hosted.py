@@ -2,7 +2,7 @@
 
 import contextlib
 import contextvars
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ import trio
 
 from toolcrib.builtins import core_tools
 from toolcrib.engine.core import Core
-from toolcrib.engine.logs import open_log
+from toolcrib.engine.logs import open_log, until_released
 from toolcrib.engine.servers import Connections
 from toolcrib.engine.settings import built_in_names, settings_of, with_overrides
 from toolcrib.options import ClaudeAgentOptions, SessionOptions
@@ -21,7 +21,7 @@ from toolcrib.servers.config import Broken, ServerConfig, read_servers
 from toolcrib_actors.channels import ask
 from toolcrib_actors.conversation.actor import Compact, Query, ToConversation, conversation
 from toolcrib_actors.conversation.calls import abandoned
-from toolcrib_actors.conversation.feed import Feed, StopReason
+from toolcrib_actors.conversation.feed import Feed
 from toolcrib_actors.conversation.session import Session, Settings
 from toolcrib_actors.errors import ClaudeSDKError, ConfigError, SessionBusyError
 from toolcrib_actors.log.events import Json, RunFinished
@@ -36,7 +36,7 @@ class Hosted:
 
     session: Session
 
-    def __init__(self, core: Core, overrides: SessionOptions, own_feed: Feed | None) -> None:
+    def __init__(self, core: Core, overrides: SessionOptions) -> None:
         self._core = core
         self._options = with_overrides(core.options, overrides)
         self._own_servers = _own_servers(core, overrides)
@@ -45,9 +45,7 @@ class Hosted:
         self._built_ins = built_in_names(self._options.tools)
         self._address, self._inbox = trio.open_memory_channel[ToConversation](0)
         self._compaction = trio.CancelScope()
-        self.own_feed = own_feed
-        """Set when the session exists for one stream, and closes with it."""
-        self.feed: Feed | None = None
+        self._feed: Feed | None = None
         self.closed = trio.Event()
 
     def settings_for(self, model: str | None) -> Settings:
@@ -59,6 +57,7 @@ class Hosted:
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[str]:
         core = self._core
+        await until_released(self._options.resume)
         with trio.CancelScope(shield=True):  # or the log could be left locked
             writer, state = await trio.to_thread.run_sync(open_log, core.store, self._options)
         try:
@@ -88,20 +87,13 @@ class Hosted:
     async def converse(self) -> None:
         await conversation(self._inbox, self.session)
 
-    async def run(self, prompt: tuple[Json, ...], feed: Feed) -> RunFinished:
-        with self.occupied_by(feed):
-            return await ask(
-                self._address, partial(Query, prompt, feed, contextvars.copy_context())
-            )
-
-    @contextlib.contextmanager
-    def occupied_by(self, feed: Feed) -> Iterator[None]:
+    def occupy(self, feed: Feed) -> None:
+        """The session is this stream's until it ends or is stopped."""
         self._check_idle()
-        self.feed = feed
-        try:
-            yield
-        finally:
-            self.feed = None if self.feed is feed else self.feed
+        self._feed = feed
+
+    async def run(self, prompt: tuple[Json, ...], feed: Feed) -> RunFinished:
+        return await ask(self._address, partial(Query, prompt, feed, contextvars.copy_context()))
 
     async def compact(self) -> bool:
         self._core.model.check()
@@ -115,19 +107,19 @@ class Hosted:
             raise done
         return done
 
-    def interrupt(self, reason: StopReason = "interrupted") -> None:
+    def interrupt(self) -> None:
         self._compaction.cancel()
-        if self.feed:
-            self.feed.stop(reason)
+        if self._feed:
+            self._feed.stop()
 
-    async def close(self, reason: StopReason = "interrupted") -> None:
-        self.interrupt(reason)
+    async def close(self) -> None:
+        self.interrupt()
         self._address.close()
         with trio.CancelScope(shield=True):
             await self.closed.wait()
 
     def _check_idle(self) -> None:
-        if self.feed and not self.feed.stopped:
+        if self._feed and not (self._feed.stopped or self._feed.ended.is_set()):
             raise SessionBusyError(
                 "This session is running already. Read its stream to the end, or interrupt it."
             )

@@ -1,7 +1,6 @@
 """Runs a caller's prompts in a session, for as long as their stream lives."""
 
-import contextlib
-from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -9,35 +8,43 @@ import msgspec
 
 from toolcrib.bridge import Host
 from toolcrib.engine.hosted import Hosted
+from toolcrib.engine.logs import held_for
 from toolcrib.engine.sessions import Sessions
 from toolcrib.options import SessionOptions
+from toolcrib_actors.channels import ActorGoneError
 from toolcrib_actors.conversation.feed import Feed
-from toolcrib_actors.errors import ConfigError, first_error
+from toolcrib_actors.errors import ConfigError
 from toolcrib_actors.log.events import Json, RunFinished
 from toolcrib_actors.redaction import encodable
 
 Prompt: TypeAlias = str | list[dict[str, Any]] | AsyncIterable[dict[str, Any]] | None
 
 
-async def in_session(sessions: Sessions, hosted: Hosted, prompt: Prompt, feed: Feed) -> None:
-    with ending(feed):
-        sessions.check_open()
-        if last := await _run_all(sessions.core.host, hosted, prompt, feed):
-            feed.put(last)
+async def in_session(host: Host, hosted: Hosted, prompt: Prompt, feed: Feed) -> None:
+    if last := await _run_all(host, hosted, prompt, feed):
+        feed.put(last)
 
 
 async def in_new_session(
     sessions: Sessions, overrides: SessionOptions, prompt: Prompt, feed: Feed
 ) -> None:
-    with ending(feed):
-        hosted = await sessions.start(overrides, feed)
+    if not isinstance(prompt, AsyncIterable):
+        content_of(prompt)  # so that a bad one leaves no session behind
+    hosted = None
+    with feed.cancellable():
+        hosted = await sessions.start(overrides)
+    if hosted is None:
+        if feed.stopped == "shutdown":
+            raise ActorGoneError("The runtime has been closed.")
+        return
+    with held_for(feed, hosted.session.state.session_id):
         try:
             last = await _run_all(sessions.core.host, hosted, prompt, feed)
         finally:
             await hosted.close()
-        # Only now, so that whoever sees the result can resume the session at once.
-        if last:
-            feed.put(last)
+    # Only now, so that whoever sees the result can resume the session at once.
+    if last:
+        feed.put(last)
 
 
 async def _run_all(host: Host, hosted: Hosted, prompt: Prompt, feed: Feed) -> RunFinished | None:
@@ -46,12 +53,15 @@ async def _run_all(host: Host, hosted: Hosted, prompt: Prompt, feed: Feed) -> Ru
     prompts: AsyncIterator[dict[str, Any]] = aiter(prompt)
     while not feed.stopped:
         message = None
-        with feed.cancellable(), hosted.occupied_by(feed):
+        with feed.cancellable():
             message = await host.call(partial(anext, prompts, None))
         if message is None:
             break
-        inner = message.get("message", message) if isinstance(message, Mapping) else {}
-        feed.put(await hosted.run(content_of(inner.get("content", "")), feed))
+        match message:
+            case {"message": {"content": content}} | {"content": content}:
+                feed.put(await hosted.run(content_of(content), feed))
+            case _:
+                raise ConfigError('A prompt\'s messages look like {"message": {"content": "Hi"}}.')
     return None
 
 
@@ -79,13 +89,3 @@ def content_of(prompt: object) -> tuple[Json, ...]:
     if not content:
         raise ConfigError("The prompt is empty. Say what the agent should do.")
     return tuple(content)
-
-
-@contextlib.contextmanager
-def ending(feed: Feed) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        feed.error = first_error(error)
-    finally:
-        feed.end()

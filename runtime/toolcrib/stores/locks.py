@@ -1,13 +1,14 @@
 """One writer for each session in a folder, with one descriptor however many are open.
 
-A session is one locked byte of the folder's lock file. POSIX record locks end with their process
-and are not inherited. They don't exclude threads, and closing any descriptor of the file drops
-them all, so the whole process shares the table below.
+A session is one locked byte of the folder's lock file, and locks end with their process. They
+don't exclude threads, so the whole process shares the table below.
 """
 
 import fcntl
 import hashlib
 import os
+import struct
+import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -32,7 +33,7 @@ def acquire(directory: Path, session_id: str) -> Callable[[], None]:
         if byte in held:
             raise busy(session_id)
         try:
-            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+            _set_lock(descriptor, byte, held=True)
             held.add(byte)
         except (BlockingIOError, PermissionError):
             raise busy(session_id) from None
@@ -42,11 +43,22 @@ def acquire(directory: Path, session_id: str) -> Callable[[], None]:
     def release() -> None:
         if os.getpid() == process:
             with _guard:
-                fcntl.lockf(descriptor, fcntl.LOCK_UN, 1, byte)
+                _set_lock(descriptor, byte, held=False)
                 held.remove(byte)
                 _close_if_unused(key)
 
     return release
+
+
+def _set_lock(descriptor: int, byte: int, *, held: bool) -> None:
+    # A process loses its plain record locks when any part of it, such as a backup, closes the file.
+    # Linux has a kind that belongs to the descriptor instead.
+    if sys.platform == "linux":
+        kind = fcntl.F_WRLCK if held else fcntl.F_UNLCK
+        flock = struct.pack("hhqqi0q", kind, os.SEEK_SET, byte, 1, 0)
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, flock)
+    else:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN, 1, byte)
 
 
 def _close_if_unused(key: tuple[int, int]) -> None:
@@ -59,6 +71,8 @@ def _close_if_unused(key: tuple[int, int]) -> None:
 def _forget_parents_locks() -> None:
     global _guard
     _guard = threading.Lock()
+    for descriptor, _ in _folders.values():
+        os.close(descriptor)  # or its locks would outlive the parent
     _folders.clear()
 
 

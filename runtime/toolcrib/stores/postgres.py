@@ -5,6 +5,7 @@ A session's row names the token of the store that writes it, and can be claimed 
 free. Each claim has a number that every append must match, which fences the previous writer.
 """
 
+import os
 import secrets
 import threading
 import time
@@ -33,8 +34,9 @@ _CONNECTION_DEFAULTS = {
 class PostgresStore:
     """Connects on first use, with up to `max_connections` pooled connections and one more.
 
-    An operation is retried for `retry_seconds` while the database is away. Connect directly or
-    through a pooler in session mode: advisory locks don't survive transaction mode.
+    Once it has connected, an operation is retried for `retry_seconds` while the database is away.
+    Until then a failure, such as a wrong password, is raised at once. Connect directly or through
+    a pooler in session mode: advisory locks don't survive transaction mode.
     """
 
     def __init__(
@@ -57,7 +59,11 @@ class PostgresStore:
                 "The PostgreSQL connection string can't be read. Write it as "
                 "postgresql://user:password@host/database, with the password percent-encoded."
             )
-        self._password = str(given.get("password") or "")
+        passwords = given.get("password"), given.get("sslpassword"), os.environ.get("PGPASSWORD")
+        # A password may be too short to redact alone, which the whole string never is.
+        whole = conninfo if given.get("password") else None
+        self.secrets = tuple(str(secret) for secret in (whole, *passwords) if secret)
+        """What a runtime keeps out of logs, results and the shell's environment."""
         self._settings: dict[str, Any] = {**_CONNECTION_DEFAULTS, **given}
         self._settings.update(autocommit=True, client_encoding="utf8")
         self._pool = ConnectionPool(
@@ -166,9 +172,10 @@ class PostgresStore:
             except psycopg.Error as error:
                 self._present = False
                 reason = str(error).strip()
-                if self._password:
-                    reason = reason.replace(self._password, "[redacted]")
-                may_pass = isinstance(error, psycopg.OperationalError)
+                for secret in self.secrets:
+                    reason = reason.replace(secret, "[redacted]")
+                has_connected = self._presence is not None
+                may_pass = has_connected and isinstance(error, psycopg.OperationalError)
             if not may_pass or time.monotonic() >= deadline:
                 raise StoreError(f"The PostgreSQL store failed: {reason}")
             time.sleep(0.1)
