@@ -33,7 +33,7 @@ def _main(argv: Sequence[str]) -> int:
         code: int = args.command(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        return exits.by_signal(signal.SIGINT)
+        return exits.INTERRUPTED
     except Exception as group:
         return _report(first_error(group), verbose=getattr(args, "verbose", False))
     return code

@@ -6,6 +6,8 @@ import sys
 import termios
 from typing import Any
 
+from rich.cells import chop_cells
+
 from toolcrib import (
     PermissionResult,
     PermissionResultAllow,
@@ -14,7 +16,7 @@ from toolcrib import (
     ToolPermissionContext,
 )
 from toolcrib.cli.screen import Screen
-from toolcrib.cli.terminal import one_line
+from toolcrib.cli.terminal import one_line, plain, width
 
 _ANSWERS = {"y": "once", "yes": "once", "o": "once", "a": "always", "n": "no", "": "no"}
 _REFUSAL = "The user declined this call."
@@ -54,7 +56,9 @@ class Approver:
         screen = self._screen
         screen.say(f"Run {one_line(name)}?", "bold yellow")
         for line in input_lines(given):
-            screen.say(line, indent=4)
+            first, *rest = chop_cells(plain(line).expandtabs(4), max(width() - 6, 20))
+            for piece in (first, *(f"┆ {piece}" for piece in rest)):
+                screen.say(f"    {piece}")
         for update in context.suggestions:
             screen.say(f'"Always" allows {_scope(update)} until you quit.', "dim", indent=2)
 

@@ -5,6 +5,7 @@ import re
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
+from toolcrib.cli import replay
 from toolcrib.cli.stores import add_store_arguments
 
 PERMISSION_MODES = ("default", "acceptEdits", "plan", "bypassPermissions", "dontAsk")
@@ -34,6 +35,7 @@ def build_parser() -> ArgumentParser:
     _eval(command("eval", "score the search on labelled queries", "toolcrib.cli.evaluate"))
     _warm(command("warm", "download the embedding model and fill the caches"))
     _sessions(command("sessions", "list the sessions that can be resumed"))
+    replay.add_arguments(command("replay", "show or check a session's log"))
     return parser
 
 
@@ -155,7 +157,7 @@ def _rules(text: str) -> list[str]:
 class _Once(Action):
     """By default a second file would silently replace the first."""
 
-    def __call__(self, parser: ArgumentParser, args: Namespace, value: Any, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: ArgumentParser, args: Namespace, value: Any, *_: Any) -> None:
         if getattr(args, self.dest) is not None:
             parser.error(f"{self.option_strings[0]} takes one file. Merge them.")
         setattr(args, self.dest, value)

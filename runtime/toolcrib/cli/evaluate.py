@@ -70,7 +70,7 @@ def _as_json(report: Report) -> dict[str, Any]:
 def _show(report: Report) -> None:
     if report.overall.queries:
         rows = [_row(*item) for item in [("all", report.overall), *report.by_kind.items()]]
-        headers = ("Kind", "Queries", "hit@1", "hit@5", "hit@20", "MRR", "Loaded")
+        headers = ("Kind", "Queries", "hit@1", "hit@5", "hit@20", "MRR", "hit loaded")
         print_table(headers, rows, names=1)
         print()
     if report.abstention is not None:

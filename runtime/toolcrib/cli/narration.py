@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from toolcrib import (
@@ -111,8 +112,12 @@ def short(alias: str) -> str:
 
 
 def listed(aliases: Sequence[str]) -> str:
-    names = ", ".join(map(short, aliases))
-    return names if len(aliases) < 2 else f"{len(aliases)} tools: {names}"
+    """Names a server only where it changes."""
+    return ", ".join(
+        name.removeprefix(prefix) if position else short(name)
+        for prefix, names in groupby(aliases, prefix_of)
+        for position, name in enumerate(names)
+    )
 
 
 def _text_of(result: ToolResultBlock) -> str:

@@ -1,7 +1,6 @@
 """`toolcrib run`: one task, or a chat."""
 
 import os
-import signal
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -135,7 +134,7 @@ async def _task(
 
 def _exit_code(result: ResultMessage) -> int:
     if result.terminal_reason == "interrupted":
-        return exits.by_signal(signal.SIGINT)
+        return exits.INTERRUPTED
     if result.subtype == "error_max_turns":
         return exits.LIMIT_REACHED
     return exits.FAILED if result.is_error else exits.OK

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self, TextIO
 
-from toolcrib.cli.terminal import one_line, plain
+from toolcrib.cli.terminal import one_line, plain, width
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.live import Live
+
+    from toolcrib.cli.wrapping import Wrapper
 
 
 def console_for(file: TextIO) -> "Console":
@@ -33,6 +35,7 @@ class Screen:
         self.is_terminal = self._file.isatty()
         self._shows_notes = verbose or self.is_terminal or notes_to is not None
         self._spinner: Live | None = None
+        self._text: Wrapper | None = None
         self._mid_line = False
         self._held: list[Callable[[], None]] | None = None
         self._warned: set[str] = set()
@@ -48,10 +51,11 @@ class Screen:
         self.settle()
 
     def stream(self, text: str) -> None:
-        if text:
-            self._stop_spinner()
-            print(plain(text), end="", flush=True)
-            self._mid_line = not text.endswith("\n")
+        from toolcrib.cli.wrapping import Wrapper
+
+        self._stop_spinner()
+        self._text = self._text or Wrapper(width())
+        self._write(self._text.feed(plain(text)))
 
     def say(self, text: str = "", style: str = "", *, indent: int = 0) -> None:
         """Wraps at words."""
@@ -70,7 +74,7 @@ class Screen:
 
     def busy(self, text: str) -> None:
         """Shows a spinner until something is streamed or `settle` is called."""
-        if not self.is_terminal or self._mid_line or self._held is not None:
+        if not self.is_terminal or self._text or self._held is not None:
             return
         from rich.live import Live
         from rich.spinner import Spinner
@@ -95,9 +99,11 @@ class Screen:
         self.end_line()
 
     def end_line(self) -> None:
-        if self._mid_line:
-            self._mid_line = False
-            print(flush=True)
+        """Ends the text that was being streamed."""
+        if text := self._text:
+            self._text = None
+            self._write(text.rest())
+            self._write("\n" if self._mid_line else "")
 
     @contextmanager
     def lent(self) -> Iterator[None]:
@@ -114,6 +120,11 @@ class Screen:
     @cached_property
     def _console(self) -> "Console":
         return console_for(self._file)
+
+    def _write(self, text: str) -> None:
+        if text:
+            print(text, end="", flush=True)
+            self._mid_line = not text.endswith("\n")
 
     def _stop_spinner(self) -> None:
         if self._spinner:
@@ -132,7 +143,7 @@ class Screen:
         from rich.text import Text
 
         line = Text(text, style, no_wrap=cut, overflow="ellipsis" if cut else "fold")
-        self._console.print(Padding(line, (0, 0, 0, indent), expand=False))
+        self._console.print(Padding(line, (0, 0, 0, indent), expand=False) if indent else line)
 
 
 class _Diagnostics(logging.Handler):

@@ -9,7 +9,7 @@ from toolcrib.cli.catalog import build_index, embedder_if_available, servers_of,
 from toolcrib.cli.progress import warn_of_trouble
 from toolcrib.cli.screen import Screen
 from toolcrib.cli.signals import run_until_signalled
-from toolcrib.cli.terminal import counted, one_line, print_json
+from toolcrib.cli.terminal import counted, print_json, print_wrapped
 from toolcrib_search.find import Found, Hit, find
 
 _REASONS = 4
@@ -60,13 +60,13 @@ def _show(found: Found) -> None:
     for rank, hit in enumerate(found.load, 1):
         print(_heading(rank, hit))
         for detail in filter(None, (hit.tool.description, _why(hit))):
-            print(f"{'':12}{one_line(detail, 68)}")
+            print_wrapped(detail, indent=12, max_lines=2)
     if found.more:
         print(f"\nWould name {len(found.more)}, without loading")
     for rank, hit in enumerate(found.more, len(found.load) + 1):
         print(_heading(rank, hit))
     for remark in found.remarks:
-        print(f"\n{one_line(remark)}")
+        print_wrapped(remark)
 
 
 def _heading(rank: int, hit: Hit) -> str:

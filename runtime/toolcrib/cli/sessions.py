@@ -1,13 +1,12 @@
 """`toolcrib sessions`: what can be resumed, newest first."""
 
-import shutil
 import sys
 from argparse import Namespace
 from dataclasses import asdict
 
 from toolcrib.cli import exits
 from toolcrib.cli.stores import open_store
-from toolcrib.cli.terminal import one_line, print_json
+from toolcrib.cli.terminal import one_line, print_json, width
 
 _LEAST_PROMPT = 20
 
@@ -20,11 +19,10 @@ def run(args: Namespace) -> int:
         return exits.OK
     if not sessions:
         print("There are no sessions yet. `toolcrib run` starts one.", file=sys.stderr)
-    width = shutil.get_terminal_size((120, 0)).columns
     for session in sessions:
         start = f"{session.session_id}  {session.updated.astimezone():%Y-%m-%d %H:%M}  "
         owner = f"[{session.owner}] " if session.owner else ""
         print(
-            start + one_line(owner + session.first_prompt, max(width - len(start), _LEAST_PROMPT))
+            start + one_line(owner + session.first_prompt, max(width() - len(start), _LEAST_PROMPT))
         )
     return exits.OK

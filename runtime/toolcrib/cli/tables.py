@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from toolcrib.cli.screen import console_for
-from toolcrib.cli.terminal import one_line
+from toolcrib.cli.terminal import one_line, print_wrapped
 
 if TYPE_CHECKING:
     from toolcrib import ServerStatus
@@ -30,4 +30,4 @@ def print_servers(servers: Sequence["ServerStatus"], *, running: bool = True) ->
     print_table(("Server", "State", "Tools", "Tokens"), rows, names=2)
     for server in servers:
         if server.error:
-            print(one_line(f"{server.name}: {server.error}"))
+            print_wrapped(f"{server.name}: {server.error}")

@@ -1,6 +1,8 @@
 """Text from models, servers and files, made safe to show. Cheap to import."""
 
 import json
+import shutil
+import textwrap
 
 # Controls, line and paragraph separators, bidi controls, characters that hide text, surrogates.
 _HIDDEN = (
@@ -23,6 +25,19 @@ def one_line(text: str, limit: int | None = None) -> str:
     """The same on a single line, cut to `limit` characters."""
     line = plain(" ".join(text.split()))
     return line if limit is None or len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def width() -> int:
+    return shutil.get_terminal_size((100, 0)).columns
+
+
+def print_wrapped(text: str, indent: int = 0, max_lines: int | None = None) -> None:
+    margin = " " * indent
+    wrapper = textwrap.TextWrapper(
+        max(width(), indent + 20), margin, margin, max_lines=max_lines, placeholder="…"
+    )
+    wrapper.break_on_hyphens = False
+    print(wrapper.fill(one_line(text)))
 
 
 def counted(number: int, noun: str) -> str:

@@ -11,7 +11,7 @@ from toolcrib.cli import exits
 from toolcrib.cli.catalog import servers_of
 from toolcrib.cli.screen import Screen
 from toolcrib.cli.tables import print_servers, print_table
-from toolcrib.cli.terminal import counted, one_line, print_json
+from toolcrib.cli.terminal import counted, print_json, print_wrapped
 from toolcrib_actors.log.sizes import tokens
 from toolcrib_search.advice import Advice, advise
 
@@ -75,7 +75,7 @@ def _show_tools(servers: Sequence[ServerStatus], *, everything: bool) -> None:
     if set_aside := [(server, item) for server in servers for item in server.set_aside]:
         print("\nSet aside")
         for server, item in set_aside:
-            print(f"  {one_line(f'{server.name}/{item.name}: {item.reason}')}")
+            print_wrapped(f"{server.name}/{item.name}: {item.reason}", indent=2)
 
 
 def _show_advice(advice: Sequence[Advice], *, everything: bool) -> None:
@@ -85,6 +85,7 @@ def _show_advice(advice: Sequence[Advice], *, everything: bool) -> None:
         ]
         print(f"\n{kind.capitalize()}: {counted(count, 'tool')}")
         for item in shown:
-            print(f"  {item.tool.alias}\n    {one_line(item.message)}")
+            print(f"  {item.tool.alias}")
+            print_wrapped(item.message, indent=4)
         if count > len(shown):
             print(f"  and {count - len(shown):,} more, which --all shows")

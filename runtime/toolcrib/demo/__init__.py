@@ -1,0 +1,1 @@
+"""`toolcrib demo`: the whole cycle, with no key and no network."""
