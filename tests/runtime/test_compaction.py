@@ -77,13 +77,15 @@ async def test_a_preloaded_tool_unloads_with_its_prompt():
 
 async def test_a_request_that_is_too_long_is_compacted_in_parts_and_retried():
     """The real window is a tenth of the configured one, so even the summary request overflows."""
-    async with agent(
-        lambda _: LONG, context_window=200_000, fake={"window": 20_000}, may_reject=True
-    ) as it:
-        async with it.runtime.session() as session:
-            for _ in range(3):
-                await collect(session.query(LONG))
-            end = (await collect(session.query("word " * 7000)))[-1]
+    async with (
+        agent(
+            lambda _: LONG, context_window=200_000, fake={"window": 20_000}, may_reject=True
+        ) as it,
+        it.runtime.session() as session,
+    ):
+        for _ in range(3):
+            await collect(session.query(LONG))
+        end = (await collect(session.query("word " * 7000)))[-1]
     assert end.subtype == "success"
     assert [event.trigger for event in events_of(session.id, events.Compacted)] == ["overflow"]
 

@@ -26,7 +26,6 @@ from tests.kit import (
 from toolcrib import AssistantMessage, StreamEvent, ToolSearch, ToolUseBlock, events
 from toolcrib.testing import Turn, call, cut_off, http_error, say, search, think
 
-
 SERVER_TOOL = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
 PAUSE = Turn(SERVER_TOOL, stop_reason="pause_turn")
 
