@@ -364,3 +364,39 @@ async def test_another_400_that_mentions_an_image_is_reported_as_it_is():
     async with agent([http_error(400, "tools.3: mcp__shop__image is odd, as an image")]) as it:
         end = (await it.ask())[-1]
     assert end.api_error_status == 400 and "is odd" in end.errors[0]
+
+
+async def test_the_five_actors_are_tasks_of_their_own():
+    def names(task):
+        children = (child for nursery in task.child_nurseries for child in nursery.child_tasks)
+        frames = {frame.f_code.co_name for frame, _ in task.iter_await_frames()}
+        yield frames & {"conversation", "catalog", "searcher", "compactor", "connection"}
+        for child in children:
+            yield from names(child)
+
+    async with agent([]) as it, it.runtime.session():
+        await trio.testing.wait_all_tasks_blocked()
+        found = [actors for actors in names(trio.lowlevel.current_root_task()) if actors]
+    assert len(found) == len(set.union(*found)) == 5
+
+
+async def test_a_tools_own_metadata_is_honoured():
+    meta = {
+        "anthropic/searchHint": "pyrotechnics",
+        "anthropic/requiresUserInteraction": True,
+    }
+    script = [
+        call("mcp__raw__add_tool", name="launch", _meta=meta),
+        search("pyrotechnics"),
+        call("mcp__raw__launch"),
+        "Done.",
+    ]
+    options = {
+        "mcp_servers": {"raw": raw_server()},
+        "tool_search": ToolSearch(encoder=None, preload=["add_tool"]),
+    }
+    async with agent(script, **options) as it:
+        messages = await it.ask()
+    assert [denial["tool_name"] for denial in messages[-1].permission_denials] == [
+        "mcp__raw__launch"
+    ]
