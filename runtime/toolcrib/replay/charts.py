@@ -70,7 +70,7 @@ class Course:
 def context_chart(course: Course) -> Element:
     """On a log scale, since the two lines can be a thousand times apart."""
     points = course.points
-    sizes = [max(size, 1) for it in points for size in (it.sent, it.everything, course.window)]
+    sizes = [max(size, 1) for it in points for size in (it.sent, it.everything)]
     low, high = math.floor(math.log10(min(sizes))), math.floor(math.log10(max(sizes))) + 1
 
     def y(size: int) -> float:
@@ -88,7 +88,8 @@ def context_chart(course: Course) -> Element:
     for size in (10**power for power in range(low, high + 1)):
         plot.append(_level("grid", y(size)))
         plot.append(tag("text.size", _short(size), x=-8, y=f"{y(size)}%"))
-    plot.append(_level("window", y(course.window)))
+    if 0 <= y(course.window) <= 100:
+        plot.append(_level("window", y(course.window)))
     for x in map(course.x, course.compactions):
         plot.append(tag("line.compaction", x1=f"{x}%", x2=f"{x}%", y1=0, y2="100%"))
     lines = line("everything", (it.everything for it in points))
@@ -101,7 +102,7 @@ def context_chart(course: Course) -> Element:
     every = math.ceil(len(points) / 8)
     for turn in range(every, len(points) + 1, every):
         plot.append(tag("text.turn", f"{turn:,}", x=f"{course.x(turn)}%", y="100%", dy=18))
-    return tag("div.lane", tag("span"), plot)
+    return plot
 
 
 def tool_bars(course: Course) -> Element:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import resources
 from xml.etree.ElementTree import Element, tostring
 
-from toolcrib.cli.terminal import counted
+from toolcrib.cli.terminal import counted, one_line
 from toolcrib.replay.charts import Course, context_chart, tool_bars
 from toolcrib.replay.markup import tag
 from toolcrib.replay.searches import Search, searches
@@ -16,7 +16,7 @@ from toolcrib_actors.compaction.plan import clipped
 from toolcrib_actors.log.events import CallStarted, Event
 from toolcrib_actors.log.state import State
 
-_PREVIEW_CHARS = 200
+_PREVIEW_CHARS = 110
 _MAX_CHARS = 20_000
 _FILTERS = {"all": "Everything", "tools": "Searches and calls", "trouble": "Problems"}
 
@@ -35,7 +35,11 @@ def page(events: Sequence[Event]) -> str:
         counted(sum(isinstance(event, CallStarted) for event in events), "call"),
         counted(len(course.compactions), "compaction"),
     ]
-    about = [state.session_id, state.config.model, state.setup and f"{state.setup.mode} mode"]
+    about = [
+        state.session_id,
+        state.config.model,
+        f"{state.setup.mode} mode" if state.setup else "",
+    ]
     body = tag(
         "body",
         tag("h1", "toolcrib replay"),
@@ -80,12 +84,12 @@ def _figures(course: Course, state: State) -> Element:
 def _context(course: Course) -> Element:
     legend = _legend(
         sent="sent",
-        everything="with every tool loaded (estimate)",
-        window="window",
+        everything="with every tool (estimate)",
+        window=f"window of {course.window:,}",
         compaction="compaction",
     )
-    title = tag("h2", "Context per turn ", tag("small.quiet", "tokens, log scale"))
-    return tag("section", tag("header", title, legend), context_chart(course))
+    title = tag("h2", "Context ", tag("small.quiet", "tokens by turn, on a log scale"))
+    return tag("section", tag("header", title), tag("div.lane", legend, context_chart(course)))
 
 
 def _tools(course: Course) -> Element:
@@ -119,10 +123,10 @@ def _entry(row: Row, search: Search | None) -> Element:
 
 
 def _text(text: str) -> Element:
-    if len(text) <= _PREVIEW_CHARS:
+    if len(text) <= _PREVIEW_CHARS and "\n" not in text:
         return tag("p", text)
-    summary = tag("summary", f"{text[:_PREVIEW_CHARS]}…")
-    return tag("details", summary, tag("pre", clipped(text, _MAX_CHARS)))
+    text = clipped(text, _MAX_CHARS)
+    return tag("details", tag("summary", one_line(text, _PREVIEW_CHARS)), tag("pre", text))
 
 
 def _ranking(search: Search) -> Element:

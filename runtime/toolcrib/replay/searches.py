@@ -1,9 +1,10 @@
 """A log's searches and what came of them: as labelled queries, or set against today's results."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from toolcrib.replay.steps import blamed_on, steps
 from toolcrib_actors.log import events as e
 
 
@@ -13,9 +14,9 @@ class Search:
     turn: int
     loaded: Sequence[str] = ()
     called: list[e.Ranked] = field(default_factory=list)
-    """The hits that ran before the next prompt, in order."""
+    """The hits that the model called before the next prompt, in order."""
     instead: e.Ranked | None = None
-    """The next tool to run, if it took a later turn's search to find it."""
+    """The next tool called, if it took a later turn's search to find it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,27 +33,35 @@ def searches(events: Iterable[e.Event]) -> list[Search]:
     found: list[Search] = []
     offers: defaultdict[str, list[tuple[Search, e.Ranked]]] = defaultdict(list)
     turn = since_last_call = 0
-    for event in events:
+    for _, event, state in steps(events):
         match event:
             case e.Prompted():
                 offers.clear()
                 since_last_call = len(found)
-            case e.ModelReplied():
-                turn += 1
             case e.Searched():
                 found.append(Search(event, turn))
                 for hit in event.hits:
                     offers[hit.alias].append((found[-1], hit))
             case e.ToolsLoaded() if found and found[-1].event.call_id == event.call_id:
                 found[-1].loaded = [tool.name for tool in event.tools]
-            case e.CallStarted() if offered := offers.pop(event.name, None):
-                for search, hit in offered:
+            case e.ModelReplied():
+                turn += 1
+                with blamed_on(event):
+                    taken = [it for call in state.round.calls for it in offers.pop(call.name, ())]
+                for search, hit in taken:
                     search.called.append(hit)
-                finder, hit = offered[-1]
-                for earlier in found[since_last_call:]:
-                    earlier.instead = hit if earlier.turn < finder.turn else None
-                since_last_call = len(found)
+                if taken:
+                    _credit_retries(found[since_last_call:], *max(taken, key=lambda it: it[0].turn))
+                    since_last_call = len(found)
     return found
+
+
+def _credit_retries(recent: list[Search], finder: Search, hit: e.Ranked) -> None:
+    """When one turn has several misses, nothing says which of them was tried again."""
+    misses = [search for search in recent if not search.called and search.turn < finder.turn]
+    in_turn = Counter(search.turn for search in misses)
+    for search in misses:
+        search.instead = hit if in_turn[search.turn] == 1 else None
 
 
 def labelled(source: str, found: Iterable[Search]) -> Iterator[e.Json]:

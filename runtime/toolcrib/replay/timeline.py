@@ -72,7 +72,7 @@ def _row(step: Step, turn: int, origins: dict[str, str]) -> Row:
             usage = event.usage
             text = (
                 f"{usage.prompt_tokens:,} tokens in ({usage.cache_read_input_tokens:,} cached), "
-                f"{usage.output_tokens:,} out"
+                f"{usage.output_tokens:,} out, {event.duration_ms / 1000:.1f} s"
             )
             odd = event.stop_reason not in ("end_turn", "tool_use")
             text += f", stopped by {event.stop_reason}" if odd else ""
@@ -120,6 +120,8 @@ def _reset(step: Step, event: e.Reset) -> Row:
     lines = [f"{counted(len(event.tools), 'tool')} upfront: {_names(event.tools)}"]
     if event.redefined:
         lines.append(f"redefined: {_names(event.redefined)}")
+    if event.drops_media:
+        lines.append("earlier images and documents are dropped")
     text = f"{event.mode} ({event.mode_reason})"
     if step.before.setup is None:
         return Row(step, "mode", text, tuple(lines), event.system)

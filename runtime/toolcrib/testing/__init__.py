@@ -9,6 +9,8 @@ assert not api.rejections
 ```
 """
 
+from typing import TYPE_CHECKING
+
 from toolcrib.testing.api import FakeAPI, Record
 from toolcrib.testing.script import (
     Script,
@@ -26,7 +28,21 @@ from toolcrib.testing.script import (
     truncated,
 )
 
+if TYPE_CHECKING:
+    from toolcrib.testing.replaying import Divergence, replay
+else:
+
+    def __getattr__(name: str) -> object:
+        """Replay needs the whole runtime, and the fake alone doesn't."""
+        if name not in ("Divergence", "replay"):
+            raise AttributeError(f"module 'toolcrib.testing' has no attribute {name!r}")
+        from toolcrib.testing import replaying
+
+        return getattr(replaying, name)
+
+
 __all__ = [
+    "Divergence",
     "FakeAPI",
     "Record",
     "Script",
@@ -37,6 +53,7 @@ __all__ = [
     "dropped",
     "hang",
     "http_error",
+    "replay",
     "say",
     "search",
     "stream_error",
