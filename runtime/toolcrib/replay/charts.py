@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import count
 from xml.etree.ElementTree import Element
 
 from toolcrib.replay.markup import tag
@@ -12,6 +13,7 @@ from toolcrib_actors.log.sizes import definition_tokens
 from toolcrib_actors.log.state import State
 
 _MOST_DOTS = 60
+_MOST_RULES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,25 +86,40 @@ def context_chart(course: Course) -> Element:
         )
         return tag(f"polyline.{style}", points=" ".join(pairs))
 
-    plot = tag("svg.plot", role="img", aria_label="Tokens in each turn's request")
+    crowded = len(points) > _MOST_DOTS
+    plot = tag(
+        "svg.plot.crowded" if crowded else "svg.plot",
+        role="img",
+        aria_label="Tokens in each turn's request",
+    )
     for size in (10**power for power in range(low, high + 1)):
         plot.append(_level("grid", y(size)))
         plot.append(tag("text.size", _short(size), x=-8, y=f"{y(size)}%"))
+    meanings = {"sent": "sent", "everything": "with every tool (estimate)"}
     if 0 <= y(course.window) <= 100:
+        meanings["window"] = f"window of {course.window:,}"
         plot.append(_level("window", y(course.window)))
+    if course.compactions:
+        meanings["compaction"] = "compaction"
+    reach = "100%" if len(course.compactions) <= _MOST_RULES else "5%"
     for x in map(course.x, course.compactions):
-        plot.append(tag("line.compaction", x1=f"{x}%", x2=f"{x}%", y1=0, y2="100%"))
+        plot.append(tag("line.compaction", x1=f"{x}%", x2=f"{x}%", y1=0, y2=reach))
     lines = line("everything", (it.everything for it in points))
     sent = line("sent", (it.sent for it in points))
     plot.append(tag("svg", lines, sent, viewBox="0 0 100 100", preserveAspectRatio="none"))
-    for turn, it in enumerate(points if len(points) <= _MOST_DOTS else [], 1):
+    for turn, it in enumerate([] if crowded else points, 1):
         about = f"Turn {turn}: {it.sent:,} tokens, against about {it.everything:,}"
         dot = tag("circle.dot", cx=f"{course.x(turn)}%", cy=f"{y(it.sent)}%", r=3.5)
         plot.append(tag("a", tag("title", about), dot, href=f"#e{it.seq}"))
-    every = math.ceil(len(points) / 8)
+    round_numbers = (digit * 10**power for power in count() for digit in (1, 2, 5))
+    every = next(number for number in round_numbers if len(points) < 10 * number)
     for turn in range(every, len(points) + 1, every):
         plot.append(tag("text.turn", f"{turn:,}", x=f"{course.x(turn)}%", y="100%", dy=18))
-    return plot
+    return tag("div.lane", legend(**meanings), plot)
+
+
+def legend(**meanings: str) -> Element:
+    return tag("ul.legend", *(tag(f"li.{style}", text) for style, text in meanings.items()))
 
 
 def tool_bars(course: Course) -> Element:

@@ -80,7 +80,7 @@ def _refuse_mismatches(args: Namespace) -> None:
 
 
 def _find(name: str, store: Callable[[], Store]) -> _Log:
-    if Path(name).is_file():
+    if Path(name).exists() and not Path(name).is_dir():
         return _Log(name, partial(read_log, name))
     if not is_id(name) or name.endswith(".jsonl"):
         raise ConfigError(f"{name} is not a file or a session id. `toolcrib sessions` lists those.")

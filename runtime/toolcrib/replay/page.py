@@ -7,7 +7,7 @@ from importlib import resources
 from xml.etree.ElementTree import Element, tostring
 
 from toolcrib.cli.terminal import counted, one_line
-from toolcrib.replay.charts import Course, context_chart, tool_bars
+from toolcrib.replay.charts import Course, context_chart, legend, tool_bars
 from toolcrib.replay.markup import tag
 from toolcrib.replay.searches import Search, searches
 from toolcrib.replay.steps import kind
@@ -44,7 +44,7 @@ def page(events: Sequence[Event]) -> str:
         "body",
         tag("h1", "toolcrib replay"),
         tag("p.quiet", " · ".join(filter(None, about))),
-        tag("p.quiet", " · ".join(facts)),
+        tag("p.quiet", " · ".join(fact.replace(" ", "\N{NO-BREAK SPACE}") for fact in facts)),
         _figures(course, state) if course.points else None,
         _context(course) if course.points else None,
         _tools(course) if course.stays else None,
@@ -82,23 +82,13 @@ def _figures(course: Course, state: State) -> Element:
 
 
 def _context(course: Course) -> Element:
-    legend = _legend(
-        sent="sent",
-        everything="with every tool (estimate)",
-        window=f"window of {course.window:,}",
-        compaction="compaction",
-    )
     title = tag("h2", "Context ", tag("small.quiet", "tokens by turn, on a log scale"))
-    return tag("section", tag("header", title), tag("div.lane", legend, context_chart(course)))
+    return tag("section", tag("header", title), context_chart(course))
 
 
 def _tools(course: Course) -> Element:
-    legend = _legend(stay="loaded", dot="called")
-    return tag("section", tag("header", tag("h2", "Tools"), legend), tool_bars(course))
-
-
-def _legend(**meanings: str) -> Element:
-    return tag("ul.legend", *(tag(f"li.{style}", text) for style, text in meanings.items()))
+    header = tag("header", tag("h2", "Tools"), legend(stay="loaded", dot="called"))
+    return tag("section", header, tool_bars(course))
 
 
 def _filters() -> Element:

@@ -12,8 +12,9 @@ from toolcrib.api.session import Session
 from toolcrib.engine.environment import SWITCH
 from toolcrib.options import ClaudeAgentOptions
 from toolcrib.replay.playback.decisions import Divergence, first_divergence
+from toolcrib.replay.playback.options import as_recorded, recorded_options
 from toolcrib.replay.playback.recording import Recording, Run
-from toolcrib.replay.playback.stand_ins import Gate, Understudy, as_recorded, recorded_options
+from toolcrib.replay.playback.stand_ins import Gate, Understudy
 from toolcrib.stores.files import FileStore, read_log
 from toolcrib.testing.api import FakeAPI
 from toolcrib.testing.script import Json, Step, Turn, call, http_error, think

@@ -111,6 +111,8 @@ async def test_a_tool_that_is_no_longer_found_is_a_divergence():
     found = await replay(log, today({"get_forecast": "Predict sales.", "sky": "The weather."}))
     assert (found.recorded, found.replayed) == (f"loaded {FORECAST}", "loaded mcp__shop__sky")
     assert log[found.seq - 1].name == "ToolSearch" and f"Event {found.seq}" in str(found)
+    found = await replay(log, today({"get_forecast": "Predict sales."}))
+    assert "No tool was loaded." in found.replayed
 
 
 async def test_a_rule_that_now_stops_a_call_is_a_divergence():
