@@ -15,6 +15,6 @@ if __name__ == "__main__":
         sys.argv.insert(1, "run")
         sys.exit(main())
     if (command := VENV / "bin" / "toolcrib").exists():
-        os.execv(command, [command, "run", *sys.argv[1:]])
+        os.execv(command, [str(command), "run", *sys.argv[1:]])
     print("toolcrib is not installed. Run scripts/demo once, or `pip install .`", file=sys.stderr)
     sys.exit(2)

@@ -35,7 +35,7 @@ def run(args: Namespace) -> int:
     if args.json:
         print_json(_as_json(query, found))
     else:
-        _show(found)
+        _show(found, explain_all=args.verbose)
     return exits.OK
 
 
@@ -55,22 +55,23 @@ def _as_json(query: str, found: Found) -> dict[str, Any]:
     return {"query": query, "ranking": found.ranking, "hits": hits, "remarks": found.remarks}
 
 
-def _show(found: Found) -> None:
+def _show(found: Found, *, explain_all: bool) -> None:
     print(f"Would load {counted(len(found.load), 'tool')} (ranking: {found.ranking})")
     for rank, hit in enumerate(found.load, 1):
-        print(_heading(rank, hit))
-        for detail in filter(None, (hit.tool.description, _why(hit))):
-            print_wrapped(detail, indent=12, max_lines=2)
+        _show_hit(rank, hit, explain=True)
     if found.more:
         print(f"\nWould name {len(found.more)}, without loading")
     for rank, hit in enumerate(found.more, len(found.load) + 1):
-        print(_heading(rank, hit))
+        _show_hit(rank, hit, explain=explain_all)
     for remark in found.remarks:
         print_wrapped(remark)
 
 
-def _heading(rank: int, hit: Hit) -> str:
-    return f"{rank:>3} {hit.score:>6.2f}  {hit.tool.alias}"
+def _show_hit(rank: int, hit: Hit, *, explain: bool) -> None:
+    print(f"{rank:>3} {hit.score:>6.2f}  {hit.tool.alias}")
+    if explain:
+        for detail in filter(None, (hit.tool.description, _why(hit))):
+            print_wrapped(detail, indent=12, max_lines=2)
 
 
 def _why(hit: Hit) -> str:

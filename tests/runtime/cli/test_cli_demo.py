@@ -24,7 +24,8 @@ def test_the_demo_shows_the_cycle_whatever_the_environment_says(cli, monkeypatch
     assert (ran.code, ran.err) == (0, "")
     errand = ["user", "search", "load", "call", "result", "script"]
     steps = re.findall(r"^  ([a-z]+) ", ran.out, re.MULTILINE)
-    assert [it for it in steps if it not in ("server", "toolcrib")] == [*errand * 2, "compact", "unload", *errand]
+    steps = [step for step in steps if step not in ("server", "toolcrib")]
+    assert steps == [*errand * 2, "compact", "unload", *errand]
     assert "scripted stand-in" in ran.out and "words alone" not in ran.out
     assert f"deviation is {statistics.stdev([120, 135, 128, 131])}." in ran.out
     upfront, searching = map(int, re.findall(r"(\d+) bytes", ran.out.replace(",", "")))
