@@ -18,6 +18,8 @@ from toolcrib_actors.log.turns import (
     without_media,
 )
 
+_READABLE_RESULTS = 1000  # the latest; with no bound, folding a log would take quadratic time
+
 
 @dataclass(frozen=True, slots=True)
 class Round:
@@ -98,7 +100,10 @@ def apply(state: State, event: e.Event) -> State:
         case e.CallStarted():
             return replace(state, round=replace(now, started=now.started | {event.call_id}))
         case e.ResultStored():
-            return replace(state, stored={**state.stored, event.call_id: event.seq})
+            stored = {**state.stored, event.call_id: event.seq}
+            if len(stored) > _READABLE_RESULTS:
+                del stored[next(iter(stored))]
+            return replace(state, stored=stored)
         case e.CallFinished():
             return _finished(state, event)
         case e.Compacted():
