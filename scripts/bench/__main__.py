@@ -46,7 +46,12 @@ def parse():
     )
     add("--only", type=names, default=NAMES, metavar="ROW,...", help=rows)
     add("--sizes", type=sizes, default="100,1000,10000,100000", help="default: %(default)s")
-    add("--repeat", type=positive, default=3, help="runs for a median, and a third of its rounds")
+    add(
+        "--repeat",
+        type=positive,
+        default=3,
+        help="runs for a median, and half its number of rounds",
+    )
     add("--no-peers", dest="peers", action="store_const", const=[], default=[CLAUDE, PYDANTIC])
     add("--json", type=Path, default=sandbox.CACHE / "results.json", help="default: %(default)s")
     add("--profile", type=Path, metavar="DIR", help="save py-spy's stacks; distorts the figures")
@@ -81,6 +86,7 @@ def measure(options):
         try:
             for row in getattr(interfaces if name in INTERFACES else measures, name)():
                 rows.append(row)
+                print(report.line(row), file=sys.stderr)  # an interrupted run still tells something
         except (BenchError, subprocess.TimeoutExpired) as error:
             print(f"FAILED {name}: {error}", file=sys.stderr)
             rows.append(report.Row(f"**{name} failed to run**", [], met=False))

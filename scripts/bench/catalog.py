@@ -1,6 +1,7 @@
 """Catalogs of any size from one file of tools, the same for every contestant."""
 
 import json
+import os
 import random
 import re
 import sys
@@ -61,7 +62,7 @@ class Catalog:
         if (size, start) not in self._files:
             path = self._files[size, start] = CACHE / "catalogs" / f"{start}+{size}.jsonl"
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(".draft")
+            draft = path.with_suffix(f".{os.getpid()}")
             with draft.open("wb") as file:
                 for name, description, schema in islice(self._endless(), start, start + size):
                     self._schemas[name] = schema

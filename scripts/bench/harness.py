@@ -135,7 +135,9 @@ class Harness:
                     os.killpg(process.pid, signal.SIGKILL)
         refused = [record.error for record in model.rejections if record.status != 404]
         if process.returncode or refused:
-            raise BenchError(f"{label} failed. {refused[:3] or ''}\n{errors[-3000:]}")
+            raise BenchError(
+                f"{label} ended with {process.returncode}. {refused[:3] or ''}\n{errors[-3000:]}"
+            )
         print(f"{run.ended - run.started:6.1f} s  {label}", file=sys.stderr)
         return run
 

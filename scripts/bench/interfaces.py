@@ -93,7 +93,7 @@ class Interfaces:
             yield Row(f"`toolcrib replay{name}`", figures)
 
     def _serve(self, size, workload="serve", **job):
-        tasks = [1, 3 * self._repeat]
+        tasks = [1, 2 * self._repeat]
         return self._harness.contest(
             TOOLCRIB, size, tasks, label=workload, workload=workload, **job
         )

@@ -21,7 +21,7 @@ class Measures:
         self._huge = HUGE in sizes
         self._services = {}
         # A session to warm up, the one whose rounds are timed, and some to time their start.
-        self._tasks = [1, 3 * repeat, *[1] * (repeat - 1)]
+        self._tasks = [1, 2 * repeat, *[0] * (repeat - 1)]
 
     def rounds(self):
         for size in self._sizes:

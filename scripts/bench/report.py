@@ -75,13 +75,19 @@ def setting(peers):
     return facts
 
 
+def line(row):
+    ratio = "" if row.ratio is None else f"{_number(row.ratio)}x"
+    met = {True: "yes", False: "**no**", None: ""}[row.met]
+    figures = "; ".join(map(str, row.figures))
+    return f"| {row.measure} | {figures} | {ratio} | {row.target} | {met} |"
+
+
 def markdown(rows, facts):
-    lines = ["| Measure | Figures | Ratio | Target | Met |", "|---|---|---|---|---|"]
-    for row in rows:
-        ratio = "" if row.ratio is None else f"{_number(row.ratio)}x"
-        met = {True: "yes", False: "**no**", None: ""}[row.met]
-        figures = "; ".join(map(str, row.figures))
-        lines.append(f"| {row.measure} | {figures} | {ratio} | {row.target} | {met} |")
+    lines = [
+        "| Measure | Figures | Ratio | Target | Met |",
+        "|---|---|---|---|---|",
+        *map(line, rows),
+    ]
     note = (
         "Figures are medians of n. A ratio is the first figure over the peer that the target "
         "names, or else over the least of the others."

@@ -64,6 +64,7 @@ def postgres():
         sys.exit("Timing the interfaces needs PostgreSQL's server programs. Install them.")
     with tempfile.TemporaryDirectory(prefix="pg", dir="/tmp") as folder:
         cluster = Cluster(Path(found[-1]).resolve().parent, folder)
+        Path(folder).chmod(0o710)  # in the namespace, root gets in only by its group
         cluster.start()
         try:
             yield cluster.conninfo()

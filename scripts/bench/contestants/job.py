@@ -15,7 +15,7 @@ async def perform(ask, rounds):
     """`ask` takes a prompt to its final answer."""
     global _next_task
     task = _next_task
-    _next_task += rounds  # a task's number is also that of its first query
+    _next_task += rounds or 1  # a task's number is also that of its first query
     began = time.monotonic()
     answer = await ask(f"Benchmark task {task}: {rounds} rounds")
     if answer != f"Finished task {task}.":
