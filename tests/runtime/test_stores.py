@@ -6,6 +6,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
@@ -217,3 +218,29 @@ def test_errors_never_show_the_password(tmp_path):
         with pytest.raises((StoreError, ConfigError)) as caught:
             PostgresStore(template.format(tmp_path), retry_seconds=0).sessions()
         assert "hunter2" not in f"{caught.value} {caught.value.__context__}"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems lack descriptor locks")
+def test_a_session_stays_locked_when_this_process_reads_the_lock_file(tmp_path):
+    program = "import sys, toolcrib.stores.files as f; f.FileStore(sys.argv[1]).delete('s')"
+    with closing(FileStore(tmp_path).open("s", create=True)):
+        (tmp_path / ".lock").read_bytes()
+        other = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True)
+    assert b"SessionBusyError" in other.stderr
+
+
+def test_a_wrong_password_is_not_retried(cluster, conninfo, monkeypatch):
+    import psycopg
+
+    rules = Path(cluster.folder, "data", "pg_hba.conf")
+    rules.write_text("local all guarded scram-sha-256\n" + rules.read_text())
+    with psycopg.connect(conninfo, autocommit=True) as connection:
+        connection.execute("CREATE ROLE guarded LOGIN PASSWORD 'right'")
+    cluster.crash()
+    cluster.start()
+    monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("it waited to try again"))
+    with (
+        PostgresStore(f"{conninfo} user=guarded password=hunter2") as store,
+        pytest.raises(StoreError, match="password authentication failed"),
+    ):
+        store.sessions()

@@ -14,6 +14,7 @@ from toolcrib.api.stream import MessageStream
 from toolcrib.engine.runs import Prompt
 from toolcrib.options import ClaudeAgentOptions
 from toolcrib.permissions import PermissionMode
+from toolcrib_actors.channels import ActorGoneError
 from toolcrib_actors.errors import ClaudeSDKError
 
 
@@ -101,6 +102,9 @@ class ClaudeSDKClient:
                 return await anext(stream)
             except StopAsyncIteration:
                 pass
+            except ActorGoneError:
+                if self._connected:  # or else it was disconnected just as the run began
+                    raise
             finally:
                 if stream.finished and stream in self._streams:
                     self._streams.remove(stream)
