@@ -130,7 +130,7 @@ async def searcher(
             visible=asked.visible,
             ranker=ranker,
         )
-        answer(asked.reply, await _in_thread(job, search_threads, abandon=True))
+        answer(asked.reply, await _in_thread(job, search_threads))
 
     with inbox:
         async with trio.open_nursery() as tasks:

@@ -100,8 +100,9 @@ async def test_a_search_waits_for_a_server_that_is_still_starting(tmp_path, monk
     gate = tmp_path / "gate"
     script = [lambda _: gate.touch() or search("repeat the text"), "Done."]
     servers = {"shop": server(), "slow": raw_server("--wait-for", gate)}
-    async with agent(script, mcp_servers=servers) as it:
+    async with agent(script, mcp_servers=servers, disallowed_tools=["mcp__shpo"]) as it:
         messages = await it.ask()
+    assert messages[0].data["unmatched_rules"] == ["mcp__shpo"]
     assert "is still starting" in json.dumps(it.bodies[0])
     assert system(messages, "tools_loaded")[0]["names"][0] == "mcp__slow__echo"
 

@@ -120,10 +120,16 @@ class View:
             if len(known) >= _REMEMBERED_POLICIES:
                 known.clear()
             lists = (server.listing.tools.values() for server in self.snapshot.servers.values())
-            known[key] = policy.unmatched([*built_ins, *chain.from_iterable(lists)])
+            rules = policy.unmatched([*built_ins, *chain.from_iterable(lists)])
+            known[key] = [rule for rule in rules if not self._may_yet_match(rule)]
             if known[key]:
                 logger("catalog").warning("these rules match no tool", rules=known[key])
         return known[key]
+
+    def _may_yet_match(self, rule: str) -> bool:
+        start = rule.partition("*")[0]
+        stems = (server.spec.prefix.removesuffix("__") for server in self.snapshot.starting)
+        return any(stem.startswith(start) or start.startswith(stem) for stem in stems)
 
     def _show(self, server: Server) -> Shown | None:
         known = _shown.setdefault(server, WeakKeyDictionary())

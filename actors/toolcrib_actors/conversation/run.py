@@ -102,7 +102,7 @@ async def _begin(session: Session, prompt: tuple[e.Json, ...]) -> None:
 
 async def _ready(session: Session) -> Ready:
     view, policy = await session.look(), session.policy
-    unmatched = [] if view.snapshot.starting else view.unmatched(policy, session.built_ins)
+    unmatched = view.unmatched(policy, session.built_ins)
     return Ready(
         session.state, view.totals.deferred_names, unmatched, policy.mode, session.settings.cwd
     )
