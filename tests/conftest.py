@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from tests.postgres import cluster, conninfo  # noqa: F401
+
 AMBIENT = (
     *("ANTHROPIC_", "CLAUDE_", "ENABLE_TOOL_SEARCH", "MCP_", "MAX_MCP_"),
     *("AWS_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "CLOUD_ML_", "AZURE_"),

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import toolcrib
-from tests.postgres import cluster, conninfo  # noqa: F401
 from tests.servers.web import WebServer
 from toolcrib.testing import FakeAPI, call, search
 

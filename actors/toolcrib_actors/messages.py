@@ -28,6 +28,7 @@ class ServerSpec:
     always_load: bool | None = None
     hints: Mapping[str, str] = field(default_factory=dict)
     """Search words by tool name or pattern."""
+    disabled_tools: frozenset[str] = frozenset()
     connect_timeout: float = 30
     call_timeout: float = 600
 

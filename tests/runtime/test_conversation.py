@@ -401,3 +401,11 @@ async def test_a_tools_own_metadata_is_honoured():
     assert [denial["tool_name"] for denial in messages[-1].permission_denials] == [
         "mcp__raw__launch"
     ]
+
+
+async def test_a_tool_that_the_servers_entry_disables_does_not_exist():
+    ran = []
+    servers = {"shop": server(ran=ran) | {"disabledTools": ["send_email"]}}
+    async with agent([call(EMAIL), "Oh."], mcp_servers=servers) as it:
+        messages = await it.ask()
+    assert "no tool named" in said(results(messages)[0]) and not ran

@@ -14,7 +14,7 @@ from toolcrib.testing import call, search
 # A process of its own, since a tracer provider can be set only once, and logging is global.
 TRACED = """
 import asyncio, json, logging, sys, structlog
-from opentelemetry import trace
+from opentelemetry import baggage, context, trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -26,12 +26,14 @@ provider.add_span_processor(SimpleSpanProcessor(exporter))
 trace.set_tracer_provider(provider)
 
 async def main():
+    context.attach(baggage.set_baggage("user", "ada"))
     script = [
         search("PRIVATE"), search("select:echo,refuse"),
         call("mcp__raw__echo", text="PRIVATE"), call("mcp__raw__refuse", text="PRIVATE"),
         http_error(400, "PRIVATE"),
     ]
-    servers = {"raw": raw_server("--fault=banner"), "gone": {"command": "no-such-program"}}
+    servers = {"raw": raw_server("--fault=banner", "--journal", sys.argv[1] + ".journal"),
+               "gone": {"command": "no-such-program"}}
     async with agent(script * 2, mcp_servers=servers) as it, it.runtime.session() as session:
         for name in ("first", "second"):
             with trace.get_tracer("caller").start_as_current_span(name):
@@ -85,6 +87,8 @@ def test_spans_join_the_callers_trace_and_hold_no_content_and_nothing_is_printed
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
     spans = json.loads((tmp_path / "spans").read_text())
 
+    heard = (tmp_path / "spans.journal").read_text()
+
     def children(parent):
         return [span for span in spans if span["parent_id"] == parent["context"]["span_id"]]
 
@@ -98,9 +102,6 @@ def test_spans_join_the_callers_trace_and_hold_no_content_and_nothing_is_printed
             *(chat, "execute_tool mcp__raw__refuse", chat),
         ]
         assert ours[0]["attributes"]["gen_ai.usage.input_tokens"] > 0
-        assert [span["name"] for span in children(ours[5])] == ["MCP send tools/call echo"]
-    for span in spans:
-        if span["name"] == "MCP send tools/call refuse":
-            # mcp records a server's protocol error there, as the docs warn.
-            del span["status"], span["events"]
+        assert ours[5]["context"]["span_id"].removeprefix("0x") in heard
+    assert "baggage" not in heard
     assert [span["name"] for span in spans if "PRIVATE" in json.dumps(span)] == []

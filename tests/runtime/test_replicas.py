@@ -1,6 +1,5 @@
 """Replicas that share nothing but a real PostgreSQL."""
 
-# ruff: noqa: F811
 import contextlib
 import json
 import os
@@ -15,7 +14,6 @@ import httpx2
 import trio
 
 from tests.kit import EMAIL, FORECAST, agent, collect, results, said, server, text
-from tests.postgres import cluster, conninfo  # noqa: F401
 from tests.servers import journal, raw_server
 from toolcrib import PermissionResultAllow, PostgresStore, SessionBusyError, events
 from toolcrib.testing import FakeAPI, call, search

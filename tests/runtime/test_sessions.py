@@ -126,8 +126,7 @@ async def test_an_ended_session_frees_its_state_its_servers_and_its_callback():
         credentials = [await visit() for _ in range(4)]
         await it.runtime.status()
         assert len(alive(Hosted, Journal, Feed)) <= before
-        # The catalog's loop variables hold the last server that it heard of, until the next.
-        assert [credential() for credential in credentials[:-1]] == [None] * 3
+        assert [credential() for credential in credentials] == [None] * 4
 
 
 async def test_someone_elses_session_looks_like_one_that_does_not_exist():

@@ -1,4 +1,3 @@
-# ruff: noqa: F811
 import os
 import resource
 import subprocess
@@ -10,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.postgres import cluster, conninfo  # noqa: F401
 from toolcrib.stores import postgres_sql
 from toolcrib.stores.files import FileStore, read_log
 from toolcrib.stores.postgres import PostgresStore

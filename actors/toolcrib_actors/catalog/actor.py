@@ -124,22 +124,26 @@ async def catalog(inbox: Inbox[ToCatalog], searcher: Address[ToSearcher]) -> Non
         await index(message.server.session, message.server.name, ())
         answer(message.reply, None)
 
+    def receive(message: ToCatalog) -> None:
+        match message:
+            case ServerAdded(server):
+                publish(server.spec, server)
+            case ServerListed() | ServerDown():
+                tasks.start_soon(reported, message)
+            case ServerRemoved(spec):
+                publish(spec, None)
+                tasks.start_soon(removed, message)
+            case Look(session, after, reply) if servers.starting.isdisjoint(after):
+                answer(reply, servers.snapshot(session))
+            case Look():
+                looking.append(message)
+
     with inbox:
         await index(None, BUILT_IN, ON_DEMAND)
         async with trio.open_nursery() as tasks:
             async for message in inbox:
-                match message:
-                    case ServerAdded(server):
-                        publish(server.spec, server)
-                    case ServerListed() | ServerDown():
-                        tasks.start_soon(reported, message)
-                    case ServerRemoved(spec):
-                        publish(spec, None)
-                        tasks.start_soon(removed, message)
-                    case Look(session, after, reply) if servers.starting.isdisjoint(after):
-                        answer(reply, servers.snapshot(session))
-                    case Look():
-                        looking.append(message)
+                receive(message)
+                del message  # it may hold an ended session's credentials
 
 
 async def look(

@@ -36,6 +36,8 @@ def build_listing(
     set_aside = []
     for position, raw in enumerate(raw_tools, 1):
         name = raw.get("name") if isinstance(raw, dict) else None
+        if isinstance(name, str) and name in server.disabled_tools:
+            continue
         try:
             entry = _entry(server, name, raw, about)
             if tools.setdefault(entry.alias, entry) != entry:

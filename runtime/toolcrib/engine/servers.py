@@ -89,6 +89,7 @@ class Connections:
             dial=dial(config, self.host, self.env),
             always_load=config.always_load,
             hints=config.hints,
+            disabled_tools=config.disabled_tools,
             connect_timeout=config.connect_timeout,
             call_timeout=config.call_timeout,
         )

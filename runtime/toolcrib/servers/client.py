@@ -18,7 +18,7 @@ from mcp_types import Implementation, Result
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolcrib.bridge import Job
-from toolcrib.servers.quiet import quiet_libraries
+from toolcrib.servers.quiet import quiet_libraries, with_real_trace
 from toolcrib_actors.link import (
     HandshakeError,
     LinkError,
@@ -148,7 +148,7 @@ def new_client(target: Any, announce: Callable[[], None], legacy: bool = False) 
         mode="legacy" if legacy else "auto",
         client_info=_INFO,
         # A filter runs before the next message is read, so a change is known before its result.
-        middleware=[_keep_raw, NotificationFilter(notice)],
+        middleware=[with_real_trace, _keep_raw, NotificationFilter(notice)],
         validate_tool_results=False,
         cache=None,
     )

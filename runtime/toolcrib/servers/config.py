@@ -57,6 +57,7 @@ class ServerConfig:
     secrets: frozenset[str] = field(repr=False)
     always_load: bool | None
     hints: Mapping[str, str]
+    disabled_tools: frozenset[str]
     legacy: bool
     """Open with the `initialize` handshake, without first probing for the stateless protocol."""
     connect_timeout: float
@@ -121,6 +122,7 @@ def read_server(
             secrets=frozenset(filter(None, entry.secrets)),
             always_load=entry.flag("alwaysLoad"),
             hints=entry.hints(),
+            disabled_tools=entry.names("disabledTools") | entry.names("excludeTools"),
             legacy=raw.get("protocol") == "legacy",
             connect_timeout=connect_timeout,
             call_timeout=call_timeout,
@@ -219,6 +221,12 @@ class _Entry:
         if not isinstance(value := self.raw.get(key), bool | None):
             raise ConfigError(f'"{key}" must be true or false.')
         return value
+
+    def names(self, key: str) -> frozenset[str]:
+        names = self.raw.get(key) or []
+        if not isinstance(names, list | tuple) or not all(isinstance(it, str) for it in names):
+            raise ConfigError(f'"{key}" must be a list of tool names.')
+        return frozenset(names)
 
     def hints(self) -> dict[str, str]:
         hints = {}

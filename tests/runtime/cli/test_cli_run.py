@@ -6,7 +6,6 @@ from typing import get_args
 import pytest
 
 from tests.kit import raw_server
-from tests.postgres import cluster, conninfo  # noqa: F401
 from toolcrib import PermissionMode
 from toolcrib.cli.arguments import PERMISSION_MODES, build_parser
 from toolcrib.testing import call, http_error, search
@@ -121,7 +120,7 @@ def test_a_run_stopped_by_its_limit_exits_with_3_and_can_be_carried_on(cli, run,
     assert run("--resume", session["session_id"], *place).out == "Done.\n"
 
 
-def test_the_variable_names_a_database_for_the_logs(cli, run, model, monkeypatch, conninfo):  # noqa: F811
+def test_the_variable_names_a_database_for_the_logs(cli, run, model, monkeypatch, conninfo):
     model("Done.")
     monkeypatch.setenv("TOOLCRIB_STORE", conninfo)
     session_id = run("Go.", "--output-format", "json").json["session_id"]

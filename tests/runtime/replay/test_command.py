@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from tests.kit import EMAIL, FORECAST, INVOICE, SHOP, agent, collect, raw_server
-from tests.postgres import cluster, conninfo  # noqa: F401
 from tests.runtime.replay.sessions import FIXTURE, edited, fixture, record, saved
 from toolcrib import events
 from toolcrib.cli import main
@@ -71,7 +70,7 @@ def test_a_session_id_is_looked_up_in_the_store(replay, tmp_path):
     assert "no session tuesday" in replay("tuesday", "--log-dir", tmp_path, code=2)
 
 
-def test_a_session_id_is_looked_up_in_a_database(replay, conninfo):  # noqa: F811
+def test_a_session_id_is_looked_up_in_a_database(replay, conninfo):
     with PostgresStore(conninfo) as store, closing(store.open("monday", create=True)) as writer:
         writer.append(fixture())
     assert replay("monday", "--store", conninfo) == replay(FIXTURE)
