@@ -2,18 +2,24 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 
 import numpy as np
 
-from toolcrib_search.corpus import Corpus, Mask
-from toolcrib_search.embedder import Floats
+from toolcrib_search.arrays import Floats, Ints, Mask
+from toolcrib_search.corpus import Corpus
 from toolcrib_search.lexical import WordMatch
-from toolcrib_search.signals import Signals, meaning_signals, word_signals
+from toolcrib_search.semantic import MeaningMatch
+from toolcrib_search.signals import Signals, measure
 from toolcrib_search.tool import Tool
 
 CANDIDATES = 32
+SHORTLIST = 384
+"""How many tools are scored exactly, of those that an estimate puts first."""
+
 _MEANING_WEIGHT = 2.5
+_AWAITED = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +27,7 @@ class Candidates:
     docs: list[int]
     signals: Signals
     ranking: str
+    query_terms: int
 
 
 def gather(
@@ -31,52 +38,53 @@ def gather(
     count: int = CANDIDATES,
     pinned: Sequence[int] = (),
 ) -> Candidates:
-    match = WordMatch(corpus, text)
-    rough = match.scores / (match.scores.max(initial=0) + 1e-9)
-    embedder, embedded = corpus.embedder, corpus.embedded
-    if embedder is None or 2 * embedded.sum() <= corpus.size:
-        docs = _best(corpus, rough, allowed & (rough > 0), visible, count, pinned)
-        return Candidates(docs, word_signals(corpus, match, docs) if docs else {}, "words")
+    words = WordMatch(corpus, text)
+    by_words = words.scores / (words.scores.max(initial=0) + 1e-9)
 
-    vector, tokens = embedder.query(text)
-    baseline = embedder.encoder.baseline
-    cosines = (corpus.cosines(vector) - baseline) / (1 - baseline)
-    # A tool that awaits its vector is assumed to mean as much as its words suggest.
-    cosines = np.where(embedded, cosines, rough * cosines[embedded].max())
-    allowed = allowed & (embedded | (rough > 0))
-    docs = _best(corpus, rough + _MEANING_WEIGHT * cosines, allowed, visible, count, pinned)
-    signals = word_signals(corpus, match, docs) if docs else {}
-    if not (ready := [doc for doc in docs if embedded[doc]]):
-        return Candidates(docs, signals, "words")
-    meaning = meaning_signals(corpus, vector, tokens, ready, baseline)
-    if len(ready) < len(docs):  # borrow from the embedded candidate with the nearest word score
-        nearest = np.abs(rough[docs][:, None] - rough[ready]).argmin(axis=1)
-        nearest[embedded[docs]] = np.arange(len(ready))
-        meaning = {name: column[nearest] for name, column in meaning.items()}
-    return Candidates(docs, signals | meaning, "hybrid" if embedded.all() else "partial hybrid")
+    def first(ranked: Iterator[int], count: int) -> list[int]:
+        shown = (doc for doc in ranked if doc not in pinned and visible(corpus.tool(doc)))
+        return [*pinned, *islice(shown, count)]
 
+    def word_leaders(count: int) -> list[int]:
+        return first(_best_first(corpus, allowed & (by_words > 0), by_words, by_words.take), count)
 
-def _best(
-    corpus: Corpus,
-    scores: Floats,
-    allowed: Mask,
-    visible: Callable[[Tool], bool],
-    count: int,
-    pinned: Sequence[int],
-) -> list[int]:
-    ranked = _best_first(corpus, scores, allowed, count)
-    shown = (doc for doc in ranked if doc not in pinned and visible(corpus.tool(doc)))
-    return [*pinned, *islice(shown, count)]
+    # Tools with and without vectors can't be ranked fairly together: guessing at the missing
+    # meaning does worse than words alone. So meaning waits for the tools that words favour.
+    embedded, meaning, ranking = corpus.embedded, None, "words"
+    complete = embedded.all()
+    if corpus.embedder and embedded.any() and (complete or embedded[word_leaders(_AWAITED)].all()):
+        meaning = MeaningMatch(corpus, corpus.embedder, text)
+        ranking = "hybrid" if complete else "partial hybrid"
+        docs = first(_by_both(corpus, allowed & embedded, by_words, meaning), count)
+    else:
+        docs = word_leaders(count)
+    docs.sort()
+    signals = measure(corpus, words, meaning, np.array(docs)) if docs else {}
+    return Candidates(docs, signals, ranking, len(words.terms))
 
 
-def _best_first(corpus: Corpus, scores: Floats, allowed: Mask, batch: int) -> Iterator[int]:
-    """Sorts only as far as it is read. Ties go by alias, never by the order of connection."""
-    docs = np.flatnonzero(allowed)
-    scores = scores[docs].round(5)
+def _by_both(
+    corpus: Corpus, allowed: Mask, by_words: Floats, meaning: MeaningMatch
+) -> Iterator[int]:
+    def exact(docs: Ints) -> Floats:
+        return by_words[docs] + _MEANING_WEIGHT * meaning.cosines(docs)
+
+    return _best_first(corpus, allowed, by_words + _MEANING_WEIGHT * meaning.rough_cosines(), exact)
+
+
+def _best_first(
+    corpus: Corpus, allowed: Mask, estimates: Floats, exact: Callable[[Ints], Floats]
+) -> Iterator[int]:
+    """Scores only as far as it is read. Ties go by alias, never by the order of connection."""
+    docs, batch = np.flatnonzero(allowed), SHORTLIST
+    estimates = estimates[docs]
     while len(docs):
         batch = min(batch, len(docs))
-        top = scores >= np.partition(scores, -batch)[-batch]
-        pairs = zip(scores[top].tolist(), docs[top].tolist(), strict=True)
-        ranked = sorted((-score, corpus.tool(doc).alias, doc) for score, doc in pairs)
-        yield from (doc for _, _, doc in ranked)
-        docs, scores, batch = docs[~top], scores[~top], batch * 4
+        top = estimates >= np.partition(estimates, -batch)[-batch]
+        shortlist = docs[top]
+        scores = exact(shortlist).round(5)
+        order = np.argsort(-scores)
+        pairs = zip(scores[order].tolist(), shortlist[order].tolist(), strict=True)
+        for _, tied in groupby(pairs, itemgetter(0)):
+            yield from sorted((doc for _, doc in tied), key=lambda doc: corpus.tool(doc).alias)
+        docs, estimates, batch = docs[~top], estimates[~top], batch * 4

@@ -1,21 +1,20 @@
 """Several indexes at one moment, seen as one, so that their scores are comparable."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toolcrib_search.embedder import Floats
-from toolcrib_search.fields import FIELDS, name_key
+from toolcrib_search.arrays import Floats, Ints
+from toolcrib_search.fields import name_key
 from toolcrib_search.index import ToolIndex
 from toolcrib_search.postings import term_ids
+from toolcrib_search.segment import concatenated
 from toolcrib_search.tool import Tool
-
-Ints = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+from toolcrib_search.vectors import Vectors, signs
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +23,10 @@ class Matches:
 
     terms: Ints
     docs: Ints
-    counts: Floats
-    lengths: Floats
+    gains: Floats
+    fields: NDArray[np.uint16]
+    frequencies: Ints
+    """How many rows each term has."""
 
 
 class Corpus:
@@ -35,8 +36,6 @@ class Corpus:
         segments = [segment for index in indexes for segment in index.segments]
         *self._starts, self.size = accumulate(map(len, segments), initial=0)
         self._parts = list(zip(self._starts, segments, strict=True))
-        totals = sum((segment.total_lengths for segment in segments), np.zeros(len(FIELDS)))
-        self.mean_lengths = (totals / max(self.size, 1)).astype(np.float32)
         self.embedder = next((index.embedder for index in indexes if index.embedder), None)
         self.embedded = np.zeros(self.size, bool)
         for start, segment in self._parts:
@@ -70,33 +69,42 @@ class Corpus:
 
     def matches(self, terms: Sequence[str]) -> Matches:
         ids = term_ids(terms)
-        nothing, no_fields = np.zeros(0, np.intp), np.zeros((0, len(FIELDS)), np.float32)
-        found = [(nothing, nothing, no_fields, no_fields)]
-        for start, segment in self._parts:
-            first, sizes = segment.locate(ids)
-            if sizes.any():
-                which = np.arange(len(ids)).repeat(sizes)
-                rows = np.arange(len(which)) + (first + sizes - sizes.cumsum()).repeat(sizes)
-                docs = segment.docs[rows].astype(np.intp)
-                counts = segment.counts.take(rows, axis=0).astype(np.float32)
-                found.append((which, docs + start, counts, segment.lengths.take(docs, axis=0)))
-        return Matches(*map(np.concatenate, zip(*found, strict=True)))
+        sizes = np.zeros((len(self._parts), len(ids)), np.intp)
+        runs = []
+        for i, (_, segment) in enumerate(self._parts):
+            first, sizes[i] = segment.locate(ids)
+            spans = zip(first.tolist(), sizes[i].tolist(), strict=True)
+            runs += [segment.postings[at : at + size] for at, size in spans if size]
+        postings = concatenated(runs)
+        return Matches(
+            terms=(np.arange(sizes.size) % max(len(ids), 1)).repeat(sizes.ravel()),
+            docs=np.array(self._starts, np.intp).repeat(sizes.sum(axis=1)) + postings["doc"],
+            gains=postings["gain"],
+            fields=postings["fields"],
+            frequencies=sizes.sum(axis=0),
+        )
 
-    def cosines(self, vector: Floats) -> Floats:
-        cosines = np.zeros(self.size, np.float32)
+    def rough_cosines(self, vector: Floats) -> Floats:
+        """For every embedded tool. The share of signs that differ estimates the angle."""
+        query_signs, differing = signs(vector[None]), np.zeros(self.size, np.float32)
         for start, segment in self._parts:
-            if segment.vectors:  # vecdot, unlike @, doesn't wake a pool of BLAS threads
-                cosines[start : start + len(segment)] = np.vecdot(segment.vectors.whole, vector)
-        return cosines
+            if vectors := segment.vectors:
+                differing[start : start + len(segment)] = vectors.differing_signs(query_signs)
+        return np.asarray(np.cos(differing * (np.pi / len(vector))))
 
-    def vectors(self, docs: Sequence[int]) -> tuple[Floats, Floats, Floats]:
-        """The whole and title vectors of embedded tools, and those of all their name words."""
-        whole, title = [], []
-        words: list[Floats] = []
-        for doc in docs:
-            start, segment = self._parts[bisect_right(self._starts, doc) - 1]
-            assert segment.vectors
-            whole.append(segment.vectors.whole[doc - start])
-            title.append(segment.vectors.title[doc - start])
-            words += segment.vectors.words[doc - start]
-        return np.array(whole), np.array(title).astype(np.float32), np.array(words)
+    def cosines(self, view: int, docs: Ints, vectors: Floats) -> Floats:
+        """A row for each of the docs, which are embedded and in order; a column for each vector."""
+        return np.concatenate(
+            [held.cosines(view, rows, vectors) for held, rows in self._held(docs)]
+        )
+
+    def name_vectors(self, docs: Ints) -> Floats:
+        """A row for each word of each name."""
+        names = (held.name_words[row] for held, rows in self._held(docs) for row in rows.tolist())
+        return np.array([word for name in names for word in name])
+
+    def _held(self, docs: Ints) -> Iterator[tuple[Vectors, Ints]]:
+        cuts = pairwise(docs.searchsorted([*self._starts, self.size]).tolist())
+        for (start, segment), (low, high) in zip(self._parts, cuts, strict=True):
+            if segment.vectors and low < high:
+                yield segment.vectors, docs[low:high] - start

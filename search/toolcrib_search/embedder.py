@@ -8,12 +8,10 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
+from toolcrib_search.arrays import Floats, unit
 from toolcrib_search.cache import Cache, content_key
 from toolcrib_search.encoder import Encoder, EncoderUnavailableError
-
-Floats = NDArray[np.float32]
 
 TOOL_TOKENS = 64
 QUERY_TOKENS = 128
@@ -92,11 +90,6 @@ class Embedder:
         assert self._model, "load() comes first"
         tokens = self._model.run(text, max_tokens)
         return unit(tokens[0] if self.encoder.pooling == "cls" else tokens.mean(axis=0)), tokens
-
-
-def unit(vectors: Floats) -> Floats:
-    scaled: Floats = vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
-    return scaled
 
 
 class _Model:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from toolcrib_search.arrays import Mask
 from toolcrib_search.candidates import CANDIDATES, gather
 from toolcrib_search.combiner import judge
-from toolcrib_search.corpus import Corpus, Mask
+from toolcrib_search.corpus import Corpus
 from toolcrib_search.index import ToolIndex
 from toolcrib_search.names import Visible, servers_named, tools_mentioned, tools_named
 from toolcrib_search.query import MAX_QUERY_CHARS, Query, parse
@@ -22,6 +23,7 @@ MAX_LISTED = 200
 """The most names that a lone `server:` lists."""
 
 _NAMES_IN_REMARK = 8
+_SUGGESTIONS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,30 +73,29 @@ def find(
 
 
 def _select(corpus: Corpus, names: Sequence[str], visible: Visible) -> Found:
-    load: dict[int, Hit] = {}
-    offered: list[int] = []
+    load: dict[str, Hit] = {}
+    offered: list[Tool] = []
     unknown: list[str] = []
     remarks = [] if names else ["Give names after select:, separated by commas."]
     for written in names:
         spaced = " " in written and not tools_named(corpus, written, visible)
         for name in written.split() if spaced else [written]:
-            match tools_named(corpus, name, visible):
+            match [corpus.tool(doc) for doc in tools_named(corpus, name, visible)]:
                 case []:
                     unknown.append(name)
-                case [doc]:
-                    load[doc] = Hit(corpus.tool(doc), 1.0, {"exact name": 1.0})
-                case docs:
-                    offered += docs
-                    choices = _listed([corpus.tool(doc).alias for doc in docs])
+                case [tool]:
+                    load[tool.alias] = Hit(tool, 1.0, {"exact name": 1.0})
+                case tools:
+                    offered += tools
+                    choices = _listed([tool.alias for tool in tools])
                     remarks.append(f"{_listed([name])} is ambiguous. Select one of {choices}.")
     if unknown:
         remarks.append(f"No tool is named {_listed(unknown)}.")
-        offered += gather(corpus, " ".join(unknown), np.ones(corpus.size, bool), visible, 5).docs
-    more = [Hit(corpus.tool(doc), 0.0) for doc in dict.fromkeys(offered) if doc not in load]
-    hits = tuple(load.values())
-    return Found(
-        load=hits, sure=hits, more=tuple(more[:DEPTH]), remarks=tuple(remarks), ranking="select"
-    )
+        alike = _ranked(corpus, " ".join(unknown), np.ones(corpus.size, bool), visible, [], 1)
+        offered += [hit.tool for hit in (alike.load + alike.more)[:_SUGGESTIONS]]
+    more = {tool.alias: Hit(tool, 0.0) for tool in offered if tool.alias not in load}
+    hits, choices_left = tuple(load.values()), tuple(more.values())[:DEPTH]
+    return Found(load=hits, sure=hits, more=choices_left, remarks=tuple(remarks), ranking="select")
 
 
 def _search(
@@ -131,8 +132,7 @@ def _filter(corpus: Corpus, query: Query, visible: Visible) -> tuple[Mask, list[
             docs = corpus.matches(list(reading)).docs
             has_it |= np.bincount(docs, minlength=corpus.size) == len(reading)
         allowed &= has_it
-    passing = (corpus.tool(int(doc)) for doc in np.flatnonzero(allowed))
-    if query.required and not any(map(visible, passing)):
+    if query.required and not any(visible(corpus.tool(int(d))) for d in np.flatnonzero(allowed)):
         remarks.append(f"No tool has every required word: {_listed(query.required)}.")
     return allowed, remarks
 
@@ -143,23 +143,22 @@ def _ranked(
     candidates = gather(corpus, text, allowed, visible, max(CANDIDATES, limit), pinned)
     if not candidates.docs:
         return Found(ranking=candidates.ranking)
-    verdict = judge(candidates.signals, corpus.size)
-    tools = [corpus.tool(doc) for doc in candidates.docs]
-    scores = verdict.scores
-    order = sorted(range(len(tools)), key=lambda i: (i >= len(pinned), -scores[i], tools[i].alias))
-    order = order[: max(DEPTH, limit)]
-    hits = tuple(
-        Hit(tools[i], scores[i], ({"exact name": 1.0} if i < len(pinned) else {}) | verdict.why(i))
-        for i in order
-    )
-    load = [i for i in order[:limit] if i < len(pinned) or scores[i] >= verdict.load_from]
-    sure = [i for i in load if i < len(pinned) or scores[i] >= verdict.sure_from]
-    return Found(
-        load=hits[: len(load)],
-        more=hits[len(load) :],
-        sure=hits[: len(sure)],
-        ranking=candidates.ranking,
-    )
+    verdict = judge(candidates, corpus.size)
+    named: list[Hit] = []
+    others: list[Hit] = []
+    for doc, score, why in zip(candidates.docs, verdict.scores, verdict.reasons, strict=True):
+        if doc in pinned:
+            named.append(Hit(corpus.tool(doc), score, {"exact name": 1.0} | why))
+        else:
+            others.append(Hit(corpus.tool(doc), score, why))
+    hits = (*_by_score(named), *_by_score(others))[: max(DEPTH, limit)]
+    load = min(limit, len(named) + sum(hit.score >= verdict.load_from for hit in others))
+    sure = min(load, len(named) + sum(hit.score >= verdict.sure_from for hit in others))
+    return Found(load=hits[:load], more=hits[load:], sure=hits[:sure], ranking=candidates.ranking)
+
+
+def _by_score(hits: Sequence[Hit]) -> list[Hit]:
+    return sorted(hits, key=lambda hit: (-hit.score, hit.tool.alias))
 
 
 def _custom(

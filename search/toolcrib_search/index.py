@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from toolcrib_search.arrays import Floats
 from toolcrib_search.cache import Cache
-from toolcrib_search.embedder import Embedder, Floats
+from toolcrib_search.embedder import Embedder
 from toolcrib_search.fields import embedded_texts
 from toolcrib_search.postings import postings_of
 from toolcrib_search.segment import Segment
 from toolcrib_search.tool import Tool
 
-SEGMENT_TOOLS = 2048
+SEGMENT_TOOLS = 4096
 """Bounds the work that one change can cause, whatever the size of the catalog."""
 
 _LOOKUPS_PER_SLICE = 256
@@ -89,6 +90,5 @@ def _fill(
 ) -> None:
     wanted = {doc: embedded_texts(segment.tools[doc]) for doc in docs}
     found = source(list({text for texts in wanted.values() for text in texts}))
-    for doc, texts in wanted.items():
-        if all(text in found for text in texts):
-            segment.fill(doc, [found[text] for text in texts])
+    whole = {doc: texts for doc, texts in wanted.items() if all(text in found for text in texts)}
+    segment.fill({doc: [found[text] for text in texts] for doc, texts in whole.items()})

@@ -1,19 +1,18 @@
 """Matches a query's words against the whole corpus."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from string import ascii_lowercase
 
 import numpy as np
+from numpy.typing import NDArray
 
-from toolcrib_search.corpus import Corpus, Ints, Matches
-from toolcrib_search.embedder import Floats
-from toolcrib_search.text import stem, terms, words
+from toolcrib_search.arrays import Floats, Ints
+from toolcrib_search.bm25 import idf
+from toolcrib_search.corpus import Corpus
+from toolcrib_search.text import english_stems, stem, terms, words
 from toolcrib_search.vocabulary import ACTIONS, STOP_WORDS, THINGS
 
-K1 = 1.2
-B = 0.75
-FIELD_WEIGHTS = np.array([3, 2, 1.5, 0.7, 0.4], np.float32)
 MAX_TERMS = 64
 _MAX_REPAIRS = 3
 _SYNONYM_WEIGHT = 0.3
@@ -31,21 +30,6 @@ VERBS = _related(ACTIONS)
 SYNONYMS = _related(ACTIONS + THINGS)
 
 
-def idf(frequencies: Ints, size: int) -> Floats:
-    """Rarity from 0 to 1, so that scores mean the same in catalogs of any size."""
-    size += 20  # in a handful of tools, no word has shown itself to be common
-    return np.asarray(np.log((size + 1) / (frequencies + 0.5)) / np.log(2 * size + 2), np.float32)
-
-
-def saturate(frequency: Floats) -> Floats:
-    return frequency * (K1 + 1) / (frequency + K1)
-
-
-def normalised(matches: Matches, mean_lengths: Floats) -> Floats:
-    """BM25's term frequencies for each field: a word counts for less in a long text."""
-    return np.asarray(matches.counts / (1 - B + matches.lengths * (B / mean_lengths.clip(1))))
-
-
 class WordMatch:
     """`terms` are the query's own; synonyms follow them in `vocabulary`."""
 
@@ -59,24 +43,23 @@ class WordMatch:
 
         self._size = corpus.size
         self._matches = matches = corpus.matches(self.vocabulary)
-        self._normalised = normalised(matches, corpus.mean_lengths)
-        self.frequencies = np.bincount(matches.terms, minlength=len(self.vocabulary))
+        self.frequencies = matches.frequencies
         self.idf = idf(self.frequencies, corpus.size)
         weights = self.idf.copy()
         weights[len(self.terms) :] *= _SYNONYM_WEIGHT
-        frequency = np.einsum("mf,f->m", self._normalised, FIELD_WEIGHTS)
-        gains = weights[matches.terms] * saturate(frequency)
+        gains = weights.take(matches.terms) * matches.gains
         self.scores = np.bincount(matches.docs, gains, corpus.size).astype(np.float32)
 
-    def table(self, docs: Sequence[int]) -> Floats:
-        """Normalised frequencies by tool, vocabulary term and field."""
-        slots = np.full(self._size, -1)
-        slots[docs] = np.arange(len(docs))
-        slots = slots[self._matches.docs]
-        rows = np.flatnonzero(slots >= 0)
-        table = np.zeros((len(docs), len(self.vocabulary), len(FIELD_WEIGHTS)), np.float32)
-        table[slots[rows], self._matches.terms[rows]] = self._normalised[rows]
-        return table
+    def table(self, docs: Ints) -> tuple[Floats, NDArray[np.uint16]]:
+        """Gains and field bits, by tool and vocabulary term. `docs` are in order."""
+        matches, wanted = self._matches, np.zeros(self._size, bool)
+        wanted[docs] = True
+        rows = np.flatnonzero(wanted.take(matches.docs))
+        cells = docs.searchsorted(matches.docs[rows]), matches.terms[rows]
+        shape = len(docs), len(self.vocabulary)
+        gains, fields = np.zeros(shape, np.float32), np.zeros(shape, np.uint16)
+        gains[cells], fields[cells] = matches.gains[rows], matches.fields[rows]
+        return gains, fields
 
 
 def _repaired(corpus: Corpus, own: list[str], written: list[str]) -> list[str]:
@@ -96,7 +79,7 @@ def _repaired(corpus: Corpus, own: list[str], written: list[str]) -> list[str]:
 
 
 def _repair(corpus: Corpus, word: str) -> list[str]:
-    spellings = sorted({stem(spelling) for spelling in _slips(word)})
+    spellings = english_stems(_slips(word))
     if (counts := corpus.frequencies(spellings)).any():
         return [spellings[counts.argmax()]]
     halves = [stem(half) for i in range(3, len(word) - 2) for half in (word[:i], word[i:])]
@@ -105,13 +88,15 @@ def _repair(corpus: Corpus, word: str) -> list[str]:
     return []
 
 
-def _slips(word: str) -> Iterator[str]:
+def _slips(word: str) -> list[str]:
     """Words one slip away. A short word with one letter changed is usually another word."""
+    slips = []
     for i in range(1, len(word)):
-        head, tail = word[:i], word[i:]
-        yield head + tail[1:2] + tail[0] + tail[2:]
-        yield from (head + letter + tail for letter in ascii_lowercase)
+        head, tail, rest = word[:i], word[i:], word[i + 1 :]
+        slips.append(head + rest[:1] + tail[0] + rest[1:])
+        slips += [f"{head}{letter}{tail}" for letter in ascii_lowercase]
         if len(word) > 5 or head[-1] == tail[0]:
-            yield head + tail[1:]
+            slips.append(head + rest)
         if len(word) > 6:
-            yield from (head + letter + tail[1:] for letter in ascii_lowercase)
+            slips += [f"{head}{letter}{rest}" for letter in ascii_lowercase]
+    return slips

@@ -17,7 +17,7 @@ from toolcrib_search.cache import Cache, content_key
 from toolcrib_search.fields import FIELDS, field_terms, name_key
 from toolcrib_search.tool import Tool
 
-POSTING = np.dtype([("term", "<u4"), ("counts", "u1", len(FIELDS))])
+RECORD = np.dtype([("term", "<u4"), ("counts", "u1", len(FIELDS))])
 
 _VERSION = "1"  # raise it when a tool's terms change, to retire cached postings
 _BATCH = 256  # Whoosh sorts a batch's postings in one call, which holds the GIL
@@ -29,11 +29,11 @@ warnings.filterwarnings("ignore", category=DeprecationWarning, module=".*whoosh"
 
 
 def term_ids(terms: Iterable[str]) -> NDArray[np.uint32]:
-    return np.array([zlib.crc32(term.encode()) for term in terms], np.uint32)
+    return np.fromiter(map(zlib.crc32, map(str.encode, terms)), np.uint32)
 
 
 def postings_of(tools: Sequence[Tool], saved: Cache) -> list[bytes]:
-    """For each tool, its POSTING records."""
+    """For each tool, its RECORD records."""
     keys = [_key(tool) for tool in tools]
     found = saved.get(keys)
     missing = [(key, tool) for key, tool in zip(keys, tools, strict=True) if key not in found]

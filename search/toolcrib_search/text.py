@@ -41,6 +41,11 @@ def squash(name: str) -> str:
     return _NOT_WORD.sub("", name).casefold()
 
 
+def english_stems(words: list[str]) -> list[str]:
+    """`stem` for many ASCII words at once."""
+    return list(_ENGLISH.stemWords(words))
+
+
 def stem(word: str) -> str:
     if "а" <= word[0] <= "ё":
         return str(_RUSSIAN.stemWord(word))

@@ -23,9 +23,26 @@ def test_a_new_tool_is_found_before_it_is_embedded(monkeypatch, tmp_path):
     index = embed_all(index_of(embedder=word_embedder(monkeypatch, tmp_path)[0]))
     index.update({"zoo": [tool("zoo", "feed_zebra", "Feed a zebra.")]})
     found = find([index], "zebra feeding")
-    assert (found.ranking, names(found.load)[0]) == ("partial hybrid", "feed_zebra")
+    assert (found.ranking, names(found.load)[0]) == ("words", "feed_zebra")
     found = find([embed_all(index)], "zebra feeding")
     assert (found.ranking, names(found.load)) == ("hybrid", ["feed_zebra"])
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("weather forecast", "partial hybrid"),
+        ("zebra forecast", "words"),
+        ("mcp__zoo__it", "words"),
+    ],
+)
+def test_meaning_waits_only_for_tools_that_might_win(monkeypatch, tmp_path, query, expected):
+    index = embed_all(index_of(embedder=word_embedder(monkeypatch, tmp_path)[0]))
+    new = [tool("zoo", "it", "Feed a zebra.")]
+    index.update({"zoo": new})
+    found = find([index], query)
+    assert found.ranking == expected
+    assert (found == find([index_of([*TOOLS, *new])], query)) == (expected == "words")
 
 
 def test_when_nothing_fits_tools_are_named_but_not_loaded(monkeypatch, tmp_path):

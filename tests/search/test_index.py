@@ -2,6 +2,7 @@ import random
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.search.catalog import (
@@ -14,12 +15,13 @@ from tests.search.catalog import (
     tool,
     word_embedder,
 )
+from toolcrib_search import bm25, candidates, postings
 from toolcrib_search import index as index_module
-from toolcrib_search import postings
-from toolcrib_search.corpus import Corpus, Matches
+from toolcrib_search.corpus import Corpus
+from toolcrib_search.fields import embedded_texts
 from toolcrib_search.find import find
 from toolcrib_search.index import ToolIndex
-from toolcrib_search.lexical import K1, B, normalised, saturate
+from toolcrib_search.vectors import WHOLE
 
 WORDS = ("alpha", "bravo", "delta", "echo", "golf", "hotel", "india", "kilo", "lima", "tango")
 
@@ -29,29 +31,33 @@ def random_tools(rng, server, count):
     return [tool(server, f"{rng.choice(WORDS)}_{i}", text) for i, text in enumerate(texts)]
 
 
-def test_array_scoring_agrees_with_whooshs_own_bm25():
+def test_array_scoring_agrees_with_whooshs_own_bm25(monkeypatch):
     from whoosh.scoring import BM25F
     from whoosh.searching import Searcher
 
     tools = random_tools(random.Random(1), "s", 60)
+    reader = postings.whoosh_reader(tools)
+    searcher = Searcher(reader, weighting=BM25F(B=bm25.B, K1=bm25.K1))
+    # Whoosh holds the fields as one, so they are added up for the comparison.
+    gains = bm25.gains
+    monkeypatch.setattr(bm25, "gains", lambda counts, docs: gains(counts.sum(1)[:, None], docs))
+    monkeypatch.setattr(bm25, "FIELD_WEIGHTS", [1])
+    monkeypatch.setattr(bm25, "TYPICAL_LENGTHS", [searcher.avg_field_length("terms")])
     corpus = Corpus([index_of(tools)])
-    searcher = Searcher(postings.whoosh_reader(tools), weighting=BM25F(B=B, K1=K1))
     for word in WORDS:
         matcher, expected = searcher.postings("terms", word.encode()), {}
         while matcher.is_active():
             expected[matcher.id()] = matcher.score() / searcher.idf("terms", word.encode())
             matcher.next()
-        # Whoosh holds the fields as one, so they are added up for the comparison.
         found = corpus.matches([word])
-        merged = Matches(found.terms, found.docs, found.counts.sum(1), found.lengths.sum(1))
-        scores = saturate(normalised(merged, corpus.mean_lengths.sum()))
         assert expected
-        assert dict(zip(found.docs, scores, strict=True)) == pytest.approx(expected, rel=1e-4)
+        assert dict(zip(found.docs, found.gains, strict=True)) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_any_history_of_changes_ranks_like_a_fresh_index(seed, monkeypatch, tmp_path):
     monkeypatch.setattr(index_module, "SEGMENT_TOOLS", 16)
+    monkeypatch.setattr(candidates, "SHORTLIST", 8)
     embedder, _ = word_embedder(monkeypatch, tmp_path)
     rng, index, live = random.Random(seed), ToolIndex(embedder), {}
     for _ in range(25):
@@ -65,6 +71,18 @@ def test_any_history_of_changes_ranks_like_a_fresh_index(seed, monkeypatch, tmp_
     assert embed_all(index).progress == (len(tools), len(tools))
     for query in ("alpha tango", "kilo", "golf hotel india"):
         assert ranking(find([index], query)) == ranking(find([fresh], query))
+
+
+def test_stored_vectors_keep_their_cosines_and_their_signs_find_the_nearest(monkeypatch, tmp_path):
+    monkeypatch.setattr(index_module, "SEGMENT_TOOLS", 16)
+    embedder, _ = word_embedder(monkeypatch, tmp_path)
+    corpus = Corpus([embed_all(index_of(random_tools(random.Random(2), "s", 50), embedder))])
+    texts = [embedded_texts(corpus.tool(doc))[WHOLE] for doc in range(corpus.size)]
+    made = embedder.embed(texts)
+    vectors = np.array([made[text] for text in texts])
+    stored = corpus.cosines(WHOLE, np.arange(corpus.size), vectors)
+    assert stored == pytest.approx(vectors @ vectors.T, abs=0.005)
+    assert [corpus.rough_cosines(vector).argmax() for vector in vectors] == list(range(50))
 
 
 def test_many_small_servers_make_few_segments_and_large_ones_are_left_alone():
