@@ -61,6 +61,9 @@ class SessionInfo:
 
 
 class LogWriter(Protocol):
+    is_quick: bool
+    """An append takes less time than handing it to a thread would, so it is made on the loop."""
+
     def append(self, events: Sequence[Event]) -> None:
         """Returns once the events would survive this process's death."""
 

@@ -34,14 +34,14 @@ _UNKNOWN = Output.error(
 async def answer_calls(session: Session, calls: Sequence[Call], feed: Feed) -> None:
     # What this very round loads doesn't count: the model wrote these calls without seeing it.
     known = session.state.loaded.keys()
+    # Core tools share one file system, so the model's order matters. A lone call needs no task.
+    in_turn = [call for call in calls if call.name in session.core_tools or len(calls) == 1]
     async with trio.open_nursery() as parallel:
         for call in calls:
-            if call.name not in session.core_tools:
+            if call not in in_turn:
                 parallel.start_soon(_answer, session, call, known, feed)
-        # These share one file system, so the model's order matters.
-        for call in calls:
-            if call.name in session.core_tools:
-                await _answer(session, call, known, feed)
+        for call in in_turn:
+            await _answer(session, call, known, feed)
 
 
 def abandoned(session: Session, calls: Sequence[Call]) -> list[e.Event]:
@@ -54,18 +54,19 @@ async def _answer(session: Session, call: Call, known: Set[str], feed: Feed) -> 
     events: list[e.Event] = []
     tool = None
     try:
-        view = await session.look()
-        tool = _tool_named(session, view, call.name)
         if call.name == SEARCH.alias and session.state.searches:
             events, output = await search.answer_search(session, call)
         elif call.name == READ_RESULT.alias:
             output = await _read_result(session, arguments(READ_RESULT, call.input))
-        elif tool and not view.visibility.shows(tool):
-            output = Output.error(f"{call.name} is not available to you.", "denied")
-        elif tool and (tool.always_load or call.name in known or not session.state.searches):
-            output = await _approve_and_run(session, view, tool, call, feed)
         else:
-            events, output = await _correct(session, call, known)
+            view = await session.look()
+            tool = _tool_named(session, view, call.name)
+            if tool and not view.visibility.shows(tool):
+                output = Output.error(f"{call.name} is not available to you.", "denied")
+            elif tool and (tool.always_load or call.name in known or not session.state.searches):
+                output = await _approve_and_run(session, view, tool, call, feed)
+            else:
+                events, output = await _correct(session, call, known)
     except InvalidInputError as error:
         output = Output.error(f"{call.name} did not run. {error}", "invalid")
     except StoreError:

@@ -20,7 +20,7 @@ _OVERVIEW_PATIENCE = 5.0
 _NOTE_BYTES = 1500
 
 
-async def prepare(session: Session, forced_reset: str = "", *, drop_media: bool = False) -> None:
+async def prepare(session: Session, forced_reset: str = "", *, drop_media: bool = False) -> View:
     settings = session.settings
     facts = await session.model.facts(settings.model)
     if settings.window:
@@ -30,10 +30,11 @@ async def prepare(session: Session, forced_reset: str = "", *, drop_media: bool 
         view = await session.look(patience=math.inf)
     basis = (settings, facts, view.snapshot.version, view.visibility)
     if basis == session.prepared_for and session.state.described and not forced_reset:
-        return
+        return view
     setup = msgspec.structs.replace(_setup(session, facts, view), drops_media=drop_media)
     await session.journal.record(*_news(session.state, settings, facts, view, setup, forced_reset))
     session.prepared_for = basis
+    return view
 
 
 def _must_see_all(session: Session, facts: ModelFacts, view: View) -> bool:

@@ -63,8 +63,7 @@ async def _converse(
     session: Session, prompt: tuple[e.Json, ...], feed: Feed, tally: Tally
 ) -> Ending:
     await _finish_earlier_calls(session, feed)
-    await _begin(session, prompt)
-    feed.put(await _ready(session))
+    await _begin(session, prompt, feed)
     while not (ending := tally.limit_reached(session.settings)):
         if is_due(session.state):
             await compact(session, "auto", tally)
@@ -74,6 +73,7 @@ async def _converse(
             break
         await feed.caught_up()
         await answer_calls(session, calls, feed)
+        await prepare(session)
     return ending
 
 
@@ -89,29 +89,22 @@ async def _finish_earlier_calls(session: Session, feed: Feed) -> None:
         await answer_calls(session, waiting, feed)
 
 
-async def _begin(session: Session, prompt: tuple[e.Json, ...]) -> None:
+async def _begin(session: Session, prompt: tuple[e.Json, ...], feed: Feed) -> None:
     history = session.state.history
     if prompt:
         await session.journal.record(e.Prompted(prompt))
     elif not history or not isinstance(history[-1], UserTurn):
         raise ClaudeSDKError("There is no unfinished run to continue. Give a prompt.")
-    await prepare(session)
+    view, policy, cwd = await prepare(session), session.policy, session.settings.cwd
     if session.settings.preload and not history and session.state.searches:
         await preload(session, prompt)
-
-
-async def _ready(session: Session) -> Ready:
-    view, policy = await session.look(), session.policy
     unmatched = view.unmatched(policy, session.built_ins)
-    return Ready(
-        session.state, view.totals.deferred_names, unmatched, policy.mode, session.settings.cwd
-    )
+    feed.put(Ready(session.state, view.totals.deferred_names, unmatched, policy.mode, cwd))
 
 
 async def _reply_despite_rejections(session: Session, feed: Feed, tally: Tally) -> e.ModelReplied:
     rejections: Counter[type[ModelError]] = Counter()
     while True:
-        await prepare(session)
         try:
             return await _reply(session, feed, tally)
         except ModelError as error:
@@ -127,7 +120,7 @@ async def _remedy(session: Session, error: ModelError, times: int, tally: Tally)
         case PromptTooLongError(), 1 | 2:
             return await compact(session, "overflow", tally, keep_least=times == 2)
         case ReferencesRejectedError(), 1:
-            pass  # the model's facts have changed, so the next `prepare` changes the mode
+            await prepare(session)  # the model's facts have changed, and with them the mode
         case ThinkingRejectedError(), 1:
             await prepare(session, forced_reset=str(error))
         case MediaRejectedError(), 1 if history != tuple(map(without_media, history)):

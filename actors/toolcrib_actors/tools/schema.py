@@ -3,6 +3,7 @@
 One schema that the API dislikes fails the whole request, so every definition is repaired.
 """
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +12,7 @@ import msgspec
 
 from toolcrib_actors.errors import ClaudeSDKError
 from toolcrib_actors.log.events import Definition, Json
-from toolcrib_actors.tools.entry import Entry
+from toolcrib_actors.tools.entry import BUILT_IN, Entry
 from toolcrib_actors.tools.keywords import COMBINATORS, legal, map_subschemas, resolve
 from toolcrib_actors.tools.names import with_hash
 from toolcrib_actors.tools.validation import problems
@@ -34,6 +35,15 @@ class InvalidInputError(ClaudeSDKError):
 
 
 def definition(tool: Entry) -> Definition:
+    return _built_in_definition(tool) if tool.server == BUILT_IN else _definition(tool)
+
+
+@functools.cache  # there are few, and every new session needs them
+def _built_in_definition(tool: Entry) -> Definition:
+    return _definition(tool)
+
+
+def _definition(tool: Entry) -> Definition:
     declared = msgspec.json.decode(tool.schema)
     root = _flat(declared)
     renames = _renames(root)

@@ -106,6 +106,8 @@ def read_log(path: str | Path, after: int = 0) -> Iterator[Event]:
 class _Writer:
     """Opens the file for each append, so that an idle session holds no descriptor."""
 
+    is_quick = True
+
     def __init__(self, path: Path, seq: int, size: int, release: Callable[[], None]) -> None:
         self._path = path
         self._id = path.stem

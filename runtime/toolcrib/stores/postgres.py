@@ -215,6 +215,8 @@ class PostgresStore:
 
 
 class _Writer:
+    is_quick = False
+
     def __init__(self, store: PostgresStore, session_id: str, claim: int, seq: int) -> None:
         self.claim = claim
         self._store = store
