@@ -107,7 +107,9 @@ async def searcher(
         async with loading:
             if embedder and encoder == "loading":
                 # A download can't be cancelled, so it is left behind rather than waited for.
-                failure = await _in_thread(embedder.load, abandon=True)
+                # Loading is not: a thread inside onnxruntime aborts the interpreter as it exits.
+                files = await _in_thread(embedder.fetch, abandon=True)
+                failure = files if isinstance(files, Exception) else await _in_thread(embedder.load)
                 encoder = str(failure or "ready")
                 if failure:
                     trace = None if isinstance(failure, EncoderUnavailableError) else failure

@@ -2,7 +2,8 @@
 
 import os
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -33,23 +34,21 @@ class Embedder:
     def ready(self) -> bool:
         return self._model is not None
 
+    def fetch(self) -> tuple[Path, Path]:
+        """Find or download the weights and the tokenizer. Blocks."""
+        with _explained(self.encoder):
+            return _locate(self.encoder, self.encoder.file), _locate(self.encoder, _TOKENIZER)
+
     def load(self) -> None:
         """Find or download the model, and start it. Blocks."""
         if self.ready:
             return
         encoder = self.encoder
-        try:
-            weights, tokenizer = (_locate(encoder, name) for name in (encoder.file, _TOKENIZER))
+        weights, tokenizer = self.fetch()
+        with _explained(encoder):
             model = _Model(weights, tokenizer)
             model.run("test", TOOL_TOKENS)
             stat = weights.stat()
-        except Exception as error:  # the hub and onnxruntime share no base class
-            cause = textwrap.shorten(str(error).partition(". ")[0], 200) or type(error).__name__
-            raise EncoderUnavailableError(
-                f"The embedding model {encoder.repo or encoder.folder} can't be loaded ({cause}). "
-                "Run `toolcrib warm` with network access, or name a folder that holds it with "
-                "Encoder(folder=...)."
-            ) from error
         # The hub's folders are named by commit; a local file can be replaced in place.
         version = f"{TOOL_TOKENS} {stat.st_size} {stat.st_mtime_ns if encoder.folder else ''}"
         self._identity = content_key(str(weights), version, encoder.pooling, encoder.tool_prefix)
@@ -121,6 +120,19 @@ class _Model:
         }
         outputs = self._session.run(None, {name: inputs[name] for name in self._inputs})
         return np.atleast_2d(np.asarray(outputs[0][0], np.float32))
+
+
+@contextmanager
+def _explained(encoder: Encoder) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub and onnxruntime share no base class
+        cause = textwrap.shorten(str(error).partition(". ")[0], 200) or type(error).__name__
+        raise EncoderUnavailableError(
+            f"The embedding model {encoder.repo or encoder.folder} can't be loaded ({cause}). "
+            "Run `toolcrib warm` with network access, or name a folder that holds it with "
+            "Encoder(folder=...)."
+        ) from error
 
 
 def _locate(encoder: Encoder, name: str) -> Path:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from toolcrib_search.cache import Cache, content_key
 from toolcrib_search.fields import FIELDS, field_terms, name_key
+from toolcrib_search.pacing import paced
 from toolcrib_search.tool import Tool
 
 RECORD = np.dtype([("term", "<u4"), ("counts", "u1", len(FIELDS))])
@@ -34,7 +35,7 @@ def term_ids(terms: Iterable[str]) -> NDArray[np.uint32]:
 
 def postings_of(tools: Sequence[Tool], saved: Cache) -> list[bytes]:
     """For each tool, its RECORD records."""
-    keys = [_key(tool) for tool in tools]
+    keys = [_key(tool) for tool in paced(tools)]
     found = saved.get(keys)
     missing = [(key, tool) for key, tool in zip(keys, tools, strict=True) if key not in found]
     made: dict[bytes, bytes] = {}
@@ -55,7 +56,7 @@ def whoosh_reader(tools: Sequence[Tool]) -> Any:
     schema, codec = Schema(**{_FIELD: KEYWORD(scorable=True)}), MemoryCodec()
     documents = codec.per_document_writer(codec.storage, codec.segment)
     postings = []
-    for doc, tool in enumerate(tools):
+    for doc, tool in enumerate(paced(tools)):
         counted = _count(tool)
         postings += [(_FIELD, term.encode(), doc, sum(n), bytes(n)) for term, n in counted.items()]
         documents.start_doc(doc)
@@ -63,7 +64,7 @@ def whoosh_reader(tools: Sequence[Tool]) -> Any:
         documents.finish_doc()
     codec.segment.set_doc_count(len(tools))
     postings.sort(key=itemgetter(1))
-    codec.field_writer(codec.storage, codec.segment).add_postings(schema, None, postings)
+    codec.field_writer(codec.storage, codec.segment).add_postings(schema, None, paced(postings))
     return codec.reader(schema)
 
 
@@ -87,7 +88,7 @@ def _read(reader: Any) -> list[bytes]:
     records = [bytearray() for _ in range(reader.doc_count_all())]
     # Stepping a matcher through each term costs more than building the index. Whoosh is pinned.
     segment = reader.segment()
-    for term, postings in segment._invindex.pop(_FIELD).items():
+    for term, postings in paced(segment._invindex.pop(_FIELD).items()):
         term_id = zlib.crc32(term).to_bytes(4, "little")
         for doc, _, counts in postings:
             records[doc] += term_id + counts

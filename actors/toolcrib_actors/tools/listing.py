@@ -14,6 +14,7 @@ from toolcrib_actors.messages import ServerSpec
 from toolcrib_actors.redaction import encodable
 from toolcrib_actors.tools.entry import Entry, Listing, SetAside
 from toolcrib_actors.tools.names import tool_alias
+from toolcrib_search.pacing import paced
 
 MAX_NAME = 1_000
 MAX_DESCRIPTION = 16_384
@@ -34,7 +35,7 @@ def build_listing(
     about = " ".join(instructions.split())[:MAX_SERVER_DESCRIPTION]
     tools: dict[str, Entry] = {}
     set_aside = []
-    for position, raw in enumerate(raw_tools, 1):
+    for position, raw in enumerate(paced(raw_tools), 1):
         name = raw.get("name") if isinstance(raw, dict) else None
         if isinstance(name, str) and name in server.disabled_tools:
             continue
@@ -47,7 +48,7 @@ def build_listing(
             set_aside.append(SetAside(label, str(error)))
     tools = dict(sorted(tools.items()))
     digest = hashlib.sha256(msgspec.json.encode((instructions, has_resources)))
-    for entry in tools.values():
+    for entry in paced(tools.values()):
         digest.update(msgspec.json.encode(entry))
     return Listing(tools, tuple(set_aside), instructions, has_resources, digest.hexdigest()[:32])
 
