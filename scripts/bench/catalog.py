@@ -7,12 +7,12 @@ import re
 import sys
 from itertools import count, islice
 from pathlib import Path
-from types import SimpleNamespace
 
 import jsonschema_rs
 import msgspec
 
 from scripts.bench.sandbox import CACHE, ROOT
+from toolcrib_actors.tools.entry import Entry
 from toolcrib_actors.tools.schema import definition
 
 SERVER = "pool"
@@ -95,7 +95,9 @@ def _repaired(row):
     """One malformed schema aborts some peers, so all get the schemas as toolcrib repairs them."""
     name = re.sub("[^A-Za-z0-9]+", "_", f"{row.get('server', '')[:16]}_{row['name']}")
     schema = row.get("inputSchema")
-    tool = SimpleNamespace(
+    tool = Entry(
+        server=SERVER,
+        name=name,
         alias=name[:_MAX_STEM].strip("_") or "tool",
         description=row.get("description") or "",
         schema=msgspec.json.encode(schema if isinstance(schema, dict) else {}),
