@@ -25,6 +25,9 @@ from toolcrib_actors.redaction import Redactor
 from toolcrib_actors.searcher import ToSearcher, Warm, searcher
 from toolcrib_search.embedder import Embedder
 
+# The encoder loads while the model thinks, rather than compete with sending it the first request.
+_FIRST_REQUEST_SECONDS = 0.25
+
 
 class Core:
     """Made on the caller's thread, so that bad options fail there, and then run on Trio."""
@@ -108,6 +111,7 @@ class Core:
         await self.prepare_model()
         await self.has_tools.wait()
         if not self.rules.off:
+            await trio.sleep(_FIRST_REQUEST_SECONDS)
             await ask(self.searcher, Warm)
 
     def _keep_from_shell(self, configs: Mapping[str, ServerConfig | Broken]) -> None:
