@@ -120,6 +120,7 @@ def _options(api: FakeAPI, store: FileStore) -> ClaudeAgentOptions:
         if name.startswith(_OWN_SETTINGS) or name.lower().endswith("_proxy")
     ]
     return ClaudeAgentOptions(
+        model="scripted-stand-in",
         env=dict.fromkeys(own, "") | api.env,
         mcp_servers={name: _server(name) for name in ("numbers", "text")},
         tools=[],

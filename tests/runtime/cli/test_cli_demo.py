@@ -35,6 +35,7 @@ def test_the_demo_shows_the_cycle_whatever_the_environment_says(cli, monkeypatch
     [session] = store.sessions()
     log = list(store.read(session.session_id))
     assert {it.outcome for it in log if isinstance(it, events.CallFinished)} == {"ok"}
+    assert {it.model for it in log if isinstance(it, events.ModelReplied)} == {"scripted-stand-in"}
     assert cli("replay", "--check", ran.out.split()[-1]).code == 0
 
 
