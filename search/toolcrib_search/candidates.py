@@ -10,9 +10,9 @@ import numpy as np
 from toolcrib_search.arrays import Floats, Ints, Mask
 from toolcrib_search.corpus import Corpus
 from toolcrib_search.lexical import WordMatch
+from toolcrib_search.names import Visible
 from toolcrib_search.semantic import MeaningMatch
 from toolcrib_search.signals import Signals, measure
-from toolcrib_search.tool import Tool
 
 CANDIDATES = 32
 SHORTLIST = 384
@@ -25,6 +25,7 @@ _AWAITED = 20
 @dataclass(frozen=True, slots=True)
 class Candidates:
     docs: list[int]
+    """In order of number, not of merit."""
     signals: Signals
     ranking: str
     query_terms: int
@@ -34,7 +35,7 @@ def gather(
     corpus: Corpus,
     text: str,
     allowed: Mask,
-    visible: Callable[[Tool], bool],
+    visible: Visible,
     count: int = CANDIDATES,
     pinned: Sequence[int] = (),
 ) -> Candidates:

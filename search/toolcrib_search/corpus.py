@@ -77,7 +77,7 @@ class Corpus:
             runs += [segment.postings[at : at + size] for at, size in spans if size]
         postings = concatenated(runs)
         return Matches(
-            terms=(np.arange(sizes.size) % max(len(ids), 1)).repeat(sizes.ravel()),
+            terms=np.tile(np.arange(len(ids)), len(sizes)).repeat(sizes.ravel()),
             docs=np.array(self._starts, np.intp).repeat(sizes.sum(axis=1)) + postings["doc"],
             gains=postings["gain"],
             fields=postings["fields"],

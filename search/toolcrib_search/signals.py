@@ -120,7 +120,8 @@ def _votes(cosines: Floats) -> Floats:
 
     So a tool that answers one part of a long request is not drowned by the other parts.
     """
-    pull = np.exp(_VOTE_SHARPNESS * (cosines - cosines.max(axis=0)))
+    # In single precision, the order of the tools would show in the sum's rounding.
+    pull = np.exp(_VOTE_SHARPNESS * (cosines - cosines.max(axis=0)), dtype=np.float64)
     return np.asarray(np.log((pull / pull.sum(axis=0)).mean(axis=1) + 0.003))
 
 

@@ -75,7 +75,7 @@ def test_select_reports_ambiguous_and_unknown_names():
     assert not found.load
     assert "mcp__tracker__create_issue" in found.remarks[0]
     assert "refund_everything" in found.remarks[1]
-    assert "refund_order" in names(found.more)
+    assert names(found.more)[:3] == ["create_issue", "create_issue", "refund_order"]
 
 
 def test_select_never_swaps_in_another_servers_tool():

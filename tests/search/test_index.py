@@ -70,7 +70,7 @@ def test_any_history_of_changes_ranks_like_a_fresh_index(seed, monkeypatch, tmp_
     fresh = embed_all(index_of(tools, embedder))
     assert embed_all(index).progress == (len(tools), len(tools))
     for query in ("alpha tango", "kilo", "golf hotel india"):
-        assert ranking(find([index], query)) == ranking(find([fresh], query))
+        assert find([index], query) == find([fresh], query)
 
 
 def test_stored_vectors_keep_their_cosines_and_their_signs_find_the_nearest(monkeypatch, tmp_path):
