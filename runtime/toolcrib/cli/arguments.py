@@ -17,6 +17,7 @@ def build_parser() -> ArgumentParser:
         description="Give Claude thousands of MCP tools without filling its context.",
         epilog="New here? `toolcrib demo` needs no API key.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str, module: str = "") -> ArgumentParser:
@@ -37,6 +38,14 @@ def build_parser() -> ArgumentParser:
     _sessions(command("sessions", "list the sessions that can be resumed"))
     replay.add_arguments(command("replay", "show or check a session's log"))
     return parser
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"toolcrib {version('toolcrib')}")
+        parser.exit()
 
 
 def _run(parser: ArgumentParser) -> None:

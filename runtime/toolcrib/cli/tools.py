@@ -64,6 +64,8 @@ def _as_json(
 
 def _show_tools(servers: Sequence[ServerStatus], *, everything: bool) -> None:
     tools = [tool for server in servers for tool in server.tools]
+    if not tools:
+        return
     cost = sum(server.tokens for server in servers)
     print(f"\nLoading all {counted(len(tools), 'tool')} would take about {cost:,} tokens.\n")
     header = "Tool"

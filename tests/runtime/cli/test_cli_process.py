@@ -6,6 +6,8 @@ import select
 import signal
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import platformdirs
@@ -74,6 +76,26 @@ def test_a_reader_that_leaves_is_no_error():
     ran = subprocess.run(command, **PIPES | {"stdout": writer})
     os.close(writer)
     assert (ran.returncode, ran.stderr) == (141, b"")
+
+
+def test_a_download_that_fails_is_one_line_however_often_it_was_tried(monkeypatch):
+    statuses = [503, 503, 404]
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(statuses.pop(0))
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE", "HF_HUB_VERBOSITY"):
+            monkeypatch.delenv(name, raising=False)
+        try:
+            ran = subprocess.run([sys.executable, "-m", "toolcrib", "warm"], text=True, **PIPES)
+        finally:
+            hub.shutdown()
+    [line] = ran.stderr.splitlines()
+    assert (ran.returncode, statuses) == (1, []) and "can't be loaded" in line
 
 
 def test_help_imports_nothing_heavy():
