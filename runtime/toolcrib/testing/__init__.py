@@ -1,7 +1,7 @@
 """A strict, scripted stand-in for the Messages API, for testing agents without a key.
 
 ```python
-script = [search("weather"), call("mcp__sky__forecast", city="Oslo"), "It will rain."]
+script: Script = [search("weather"), call("mcp__sky__forecast", city="Oslo"), "It will rain."]
 with FakeAPI(script) as api:
     options = ClaudeAgentOptions(env=api.env, ...)
     ...
