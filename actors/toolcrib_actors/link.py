@@ -10,7 +10,7 @@ from typing import Any
 import trio
 
 from toolcrib_actors.diagnostics import logger
-from toolcrib_actors.errors import ClaudeSDKError
+from toolcrib_actors.errors import ClaudeSDKError, first_error
 from toolcrib_actors.log.events import Json
 
 MAX_ITEMS = 100_000
@@ -36,8 +36,7 @@ class NotDeliveredError(LinkError):
 
 
 def cause_of(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error) if isinstance(error, Exception) else error
     if isinstance(error, LinkError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")

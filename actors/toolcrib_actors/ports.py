@@ -47,9 +47,15 @@ class Model(Protocol):
         """US dollars for one response, or None when the price is unknown."""
 
     async def respond(
-        self, request: Request, on_event: Callable[[Json], None] | None = None
+        self,
+        request: Request,
+        on_event: Callable[[Json], None] | None = None,
+        on_usage: Callable[[Usage], None] | None = None,
     ) -> Response:
-        """A whole turn, with no half-written tool call in it, or a `ModelError`."""
+        """A whole turn, with no half-written tool call in it, or a `ModelError`.
+
+        `on_usage` hears of every attempt, also of one that is discarded or cancelled.
+        """
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from collections.abc import Iterable
+from itertools import chain
 from urllib.parse import quote, quote_plus
 
 from toolcrib_actors.tools.output import Output
@@ -13,6 +14,7 @@ MIN_SECRET = 8
 REDACTED = "[redacted]"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_RECENT = 32
 
 
 class Redactor:
@@ -21,6 +23,7 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = (), parent: "Redactor | None" = None) -> None:
         self._parent = parent
         self._spellings: frozenset[str] = frozenset()
+        self._recent: tuple[str, ...] = ()
         self._adding = threading.Lock()
         self.add(secrets)
 
@@ -28,6 +31,12 @@ class Redactor:
         new = [_spellings(secret) for secret in secrets if len(secret) >= MIN_SECRET]
         with self._adding:
             self._spellings = self._spellings.union(*new)
+
+    def add_passing(self, secret: str) -> None:
+        """For a token in use now. Only the latest are kept, since there may be one a request."""
+        if len(secret) >= MIN_SECRET and secret not in self._recent:
+            with self._adding:
+                self._recent = (secret, *self._recent[: _RECENT - 1])
 
     def __call__(self, text: str) -> str:
         text = encodable(text)
@@ -43,13 +52,15 @@ class Redactor:
         return Output(content, output.outcome)
 
     def _found_in(self, text: str) -> list[str]:
-        found = [spelling for spelling in self._spellings if spelling in text]
+        found = [spelling for spelling in chain(self._spellings, self._recent) if spelling in text]
         return found + self._parent._found_in(text) if self._parent else found
 
 
 def encodable(text: str) -> str:
-    """Replaces lone surrogates, which JSON can spell and UTF-8 can't."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    """Joins surrogate pairs and replaces lone surrogates, which JSON can spell and UTF-8 can't."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _spellings(secret: str) -> set[str]:

@@ -66,13 +66,13 @@ class SessionOptions(TypedDict, total=False):
     owner: str | None
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, slots=True)  # so that `options.hooks = ...` is an error too
 class ClaudeAgentOptions:
     system_prompt: SystemPrompt = None
     model: str | None = None
     thinking: Mapping[str, Any] | None = None
     effort: Effort | None = None
-    betas: Sequence[str] = ()
+    betas: Sequence[str] = field(default_factory=list)
     context_window: int | None = None
     max_turns: int | None = None
     max_budget_usd: float | None = None
@@ -88,7 +88,7 @@ class ClaudeAgentOptions:
     permission_mode: PermissionMode | None = None
     can_use_tool: CanUseTool | None = None
     cwd: str | Path | None = None
-    add_dirs: Sequence[str | Path] = ()
+    add_dirs: Sequence[str | Path] = field(default_factory=list)
 
     store: Store | None = None
     resume: str | None = None
@@ -115,4 +115,4 @@ class ClaudeAgentOptions:
                 "toolcrib reads no settings or server file that you don't name. Drop "
                 "setting_sources and strict_mcp_config, and give the file as mcp_servers."
             )
-        return super().__new__(cls)
+        return object.__new__(cls)

@@ -150,3 +150,20 @@ async def test_a_reply_that_fills_the_window_is_discarded_and_tried_again():
     async with agent([search("weather"), call(FORECAST), full, "Done."]) as it:
         assert (await it.ask())[-1].result == "Done."
     assert "Half a" not in json.dumps(it.bodies)
+
+
+async def test_an_outage_does_not_trade_the_history_for_excerpts():
+    script = [search("weather"), Turn(call(FORECAST), input_tokens=17_000), "Done."]
+    outage = {"summary": http_error(429, headers={"retry-after": "3600"})}
+    async with agent(script, context_window=20_000, fake=outage) as it:
+        end = (await it.ask())[-1]
+    assert end.result == "Done." and summaries(it)
+    assert not events_of(end.session_id, events.Compacted)
+
+
+async def test_a_session_that_never_reached_the_model_has_nothing_to_compact():
+    options = {"env": {"ENABLE_TOOL_SEARCH": "false"}, "context_window": 10}
+    async with agent([], **options) as it, it.runtime.session() as session:
+        for prompt in ("First.", "Second."):
+            assert (await collect(session.query(prompt)))[-1].is_error
+        assert not await session.compact()

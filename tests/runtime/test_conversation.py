@@ -1,5 +1,6 @@
 """Search, load, call: one run at a time, through the real SDK and the strict fake."""
 
+import contextlib
 import json
 
 import anyio
@@ -23,7 +24,15 @@ from tests.kit import (
     system,
     text,
 )
-from toolcrib import AssistantMessage, StreamEvent, ToolSearch, ToolUseBlock, events
+from tests.servers.web import WebServer
+from toolcrib import (
+    AssistantMessage,
+    StreamEvent,
+    ToolAnnotations,
+    ToolSearch,
+    ToolUseBlock,
+    events,
+)
 from toolcrib.testing import Turn, call, cut_off, http_error, say, search, think
 
 SERVER_TOOL = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
@@ -409,3 +418,61 @@ async def test_a_tool_that_the_servers_entry_disables_does_not_exist():
     async with agent([call(EMAIL), "Oh."], mcp_servers=servers) as it:
         messages = await it.ask()
     assert "no tool named" in said(results(messages)[0]) and not ran
+
+
+@pytest.mark.parametrize("last", ["Done.", cut_off(search("weather"))])
+async def test_attempts_that_were_paid_for_and_discarded_count(last):
+    wasted = Turn(search("weather"), stop_reason="max_tokens", input_tokens=100_000)
+    async with agent([wasted, last]) as it:
+        end = (await it.ask())[-1]
+    assert end.usage["input_tokens"] >= 100_000 and end.total_cost_usd > 0.2
+
+
+async def test_after_resuming_a_loaded_tool_waits_for_its_server_to_start(monkeypatch):
+    from mcp.server.mcpserver import MCPServer
+
+    monkeypatch.setattr("toolcrib_actors.conversation.prepare._OVERVIEW_PATIENCE", 0)
+    may_start = trio.Event()
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_):
+        await may_start.wait()
+        yield
+
+    slow = MCPServer("shop", lifespan=lifespan)
+    slow.tool(name="get_forecast")(lambda: "Rain")
+    async with agent([search("weather"), "Found."]) as it:
+        session_id = (await it.ask())[-1].session_id
+    servers = {"shop": {"type": "sdk", "instance": slow}}
+
+    async def start_once_the_call_waits():
+        await trio.testing.wait_all_tasks_blocked()
+        may_start.set()
+
+    async with (
+        agent([call(FORECAST), "Done."], mcp_servers=servers) as it,
+        it.runtime.query("Go.", resume=session_id) as stream,
+        trio.open_nursery() as nursery,
+    ):
+        while not isinstance(await anext(stream), AssistantMessage):
+            pass
+        nursery.start_soon(start_once_the_call_waits)
+        [result] = results(await collect(stream))
+    assert said(result) == "Rain"
+
+
+async def test_a_token_that_auth_obtains_is_redacted_too():
+    async def token():
+        return "fresh-token-0123"
+
+    script = [search("select:header"), call("mcp__web__header", name="authorization"), "Done."]
+    with WebServer() as web:
+        async with agent(script, mcp_servers={"web": web.config | {"auth": token}}) as it:
+            messages = await it.ask()
+    assert said(results(messages)[-1]) == "Bearer [redacted]"
+
+
+async def test_a_tool_can_lower_its_own_result_limit():
+    shop = server(annotations=ToolAnnotations(readOnlyHint=True, maxResultSizeChars=10))
+    async with agent([search("weather"), call(FORECAST), "."], mcp_servers={"shop": shop}) as it:
+        assert "ReadResult" in said(results(await it.ask())[-1])

@@ -23,6 +23,7 @@ from tests.kit import (
     text,
 )
 from toolcrib import (
+    ClaudeAgentOptions,
     ClaudeSDKError,
     ConfigError,
     FileStore,
@@ -310,3 +311,20 @@ async def test_a_session_that_is_not_open_says_so():
             pass
         with pytest.raises(ClaudeSDKError, match="closed"):
             await collect(session.query("Go."))
+
+
+@pytest.mark.parametrize("option", [{"owner": 42}, {"context_window": 2e5}, {"session_id": 7}])
+async def test_a_value_that_would_make_the_log_unreadable_is_refused(option):
+    async with agent(["Hello."]) as it:
+        with pytest.raises(ConfigError, match=next(iter(option))):
+            await it.ask(**option)
+
+
+async def test_half_an_emoji_in_the_system_prompt_is_replaced():
+    async with agent(["Hello."], system_prompt="Be \ud83d") as it:
+        assert (await it.ask())[-1].result == "Hello."
+
+
+def test_an_option_that_does_not_exist_cannot_be_set_afterwards_either():
+    with pytest.raises(AttributeError, match="hooks"):
+        ClaudeAgentOptions().hooks = {}

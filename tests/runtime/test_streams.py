@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import copy
 import os
 import signal
 import subprocess
@@ -267,8 +268,10 @@ async def test_a_one_shot_query_yields_its_error_result_and_then_raises():
     with FakeAPI([http_error(400, "Not today")]) as api, pytest.raises(ResultError) as caught:
         async for message in query(prompt="Go.", options=options_for(api)):
             seen.append(message)
-    assert seen[-1] is caught.value.result and seen[-1].subtype == "error_during_execution"
-    assert "Not today" in str(caught.value)
+    error = copy.copy(caught.value)  # as pickle does
+    assert (error.subtype, error.terminal_reason) == ("error_during_execution", "api_error")
+    assert (error.session_id, error.errors) == (seen[-1].session_id, seen[-1].errors)
+    assert "Not today" in str(error) and error.api_error_status == 400
 
 
 @on_both_loops

@@ -1,5 +1,6 @@
 """The compactor: chooses a cut and gets a summary. The conversation decides whether to use it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -24,6 +25,7 @@ _INSTRUCTIONS = (
 )
 _MAX_PARTS = 8
 _MAX_HALVINGS = 4
+_REFUSED = (400, 413, 422)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +33,11 @@ class Summarise:
     state: State
     trigger: Literal["auto", "manual", "overflow"]
     keep_least: bool
+    on_usage: Callable[[Usage], None]
     scope: trio.CancelScope
     """Cancelled by an asker that leaves, so that nobody pays for an unwanted summary."""
     reply: Reply[Compacted | None]
-    """None when there is nothing to cut."""
+    """None when there is nothing to cut, or it had better wait."""
 
 
 async def compactor(inbox: Inbox[Summarise], model: Model) -> None:
@@ -56,7 +59,7 @@ async def compactor(inbox: Inbox[Summarise], model: Model) -> None:
 
 async def _propose(model: Model, asked: Summarise) -> Compacted | None:
     state = asked.state
-    if not (cut := choose_cut(state, keep_least=asked.keep_least)):
+    if not state.setup or not (cut := choose_cut(state, keep_least=asked.keep_least)):
         return None
     # A character a token fits whatever the language, and leaves room for the summary so far.
     part = state.config.window * 3 // 4
@@ -65,11 +68,13 @@ async def _propose(model: Model, asked: Summarise) -> Compacted | None:
     summary, usage, failure, halvings = "", Usage(), "", 0
     while rest and not failure:
         try:
-            response = await _summarise(model, state, summary, rest[:part])
+            response = await _summarise(model, asked, summary, rest[:part])
         except ModelError as error:
             if isinstance(error, PromptTooLongError) and halvings < _MAX_HALVINGS:
                 part, halvings = min(part, len(rest)) // 2 + 1, halvings + 1
                 rest = clipped(rest, part * _MAX_PARTS)
+            elif asked.trigger == "auto" and error.status not in _REFUSED:
+                return None  # an outage passes, and what excerpts leave out is gone for good
             else:
                 failure = str(error)
             continue
@@ -84,8 +89,8 @@ async def _propose(model: Model, asked: Summarise) -> Compacted | None:
     return Compacted(asked.trigger, cut, summary, context_tokens(state), usage, failure)
 
 
-async def _summarise(model: Model, state: State, so_far: str, part: str) -> Response:
-    config = state.config
+async def _summarise(model: Model, asked: Summarise, so_far: str, part: str) -> Response:
+    config = asked.state.config
     earlier = f"<summary-so-far>\n{so_far}\n</summary-so-far>\n" if so_far else ""
     body = {
         "model": config.model,
@@ -94,5 +99,6 @@ async def _summarise(model: Model, state: State, so_far: str, part: str) -> Resp
         "system": _INSTRUCTIONS,
         "messages": [{"role": "user", "content": f"{earlier}<transcript>\n{part}\n</transcript>"}],
     }
-    with tracing.span("summarise", config.model, state.session_id):
-        return await model.respond(Request(config.model, msgspec.json.encode(body)))
+    request = Request(config.model, msgspec.json.encode(body))
+    with tracing.span("summarise", config.model, asked.state.session_id):
+        return await model.respond(request, on_usage=asked.on_usage)

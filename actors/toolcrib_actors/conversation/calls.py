@@ -60,13 +60,15 @@ async def _answer(session: Session, call: Call, known: Set[str], feed: Feed) -> 
             output = await _read_result(session, arguments(READ_RESULT, call.input))
         else:
             view = await session.look()
+            if view.server_of(call.name) in view.snapshot.starting:  # as after resuming
+                view = await session.look(patience=None)
             tool = _tool_named(session, view, call.name)
             if tool and not view.visibility.shows(tool):
                 output = Output.error(f"{call.name} is not available to you.", "denied")
             elif tool and (tool.always_load or call.name in known or not session.state.searches):
                 output = await _approve_and_run(session, view, tool, call, feed)
             else:
-                events, output = await _correct(session, call, known)
+                events, output = await _correct(session, view, call, known)
     except InvalidInputError as error:
         output = Output.error(f"{call.name} did not run. {error}", "invalid")
     except StoreError:
@@ -109,8 +111,12 @@ async def _approve_and_run(
     return output
 
 
-async def _correct(session: Session, call: Call, known: Set[str]) -> tuple[list[e.Event], Output]:
+async def _correct(
+    session: Session, view: View, call: Call, known: Set[str]
+) -> tuple[list[e.Event], Output]:
     """A guess never runs. Its answer has the real definition, so that one retry is enough."""
+    if (server := view.server_of(call.name)) and server.status == "failed":
+        return [], Output.error(f"{call.name} is unavailable. Its server failed: {server.error}")
     if call.name in known:
         return [], Output.error(
             f"{call.name} is no longer available: its server dropped it or left."

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
@@ -29,7 +30,7 @@ from toolcrib_actors.errors import (
     first_error,
 )
 from toolcrib_actors.log import events as e
-from toolcrib_actors.log.request import build_request, digest, history_digest
+from toolcrib_actors.log.request import build_request, digest, history_digest, with_sound_ids
 from toolcrib_actors.log.state import apply
 from toolcrib_actors.log.turns import UserTurn, without_media
 
@@ -135,14 +136,13 @@ async def _reply(session: Session, feed: Feed, tally: Tally) -> e.ModelReplied:
     on_event = (lambda event: feed.put(Delta(event))) if session.settings.partial_messages else None
     started = time.perf_counter()
     with tracing.span("chat", request.model, session.state.session_id) as span:
-        response = await session.model.respond(request, on_event)
+        response = await session.model.respond(request, on_event, _meter(session, tally))
         span.set_attribute("gen_ai.usage.input_tokens", response.usage.prompt_tokens)
         span.set_attribute("gen_ai.usage.output_tokens", response.usage.output_tokens)
-    tally.spend(response.usage, session.model.cost(request.model, response.usage))
     if response.stop_reason == "model_context_window_exceeded":
         raise PromptTooLongError("The context window filled up during the reply.")
     reply = e.ModelReplied(
-        content=response.content,
+        content=with_sound_ids(response.content, session.state, request),
         stop_reason=response.stop_reason,
         usage=response.usage,
         model=response.model,
@@ -161,11 +161,12 @@ async def compact(
     tally: Tally,
     keep_least: bool = False,
 ) -> bool:
-    """False when there is nothing to cut."""
+    """False when nothing was cut."""
     before, scope = session.state, trio.CancelScope()
     try:
         proposal: e.Compacted | None = await ask(
-            session.compactor, partial(Summarise, before, trigger, keep_least, scope)
+            session.compactor,
+            partial(Summarise, before, trigger, keep_least, _meter(session, tally), scope),
         )
     finally:
         scope.cancel()
@@ -173,12 +174,15 @@ async def compact(
         return False
     if proposal.failure and trigger == "manual":
         raise ModelError(f"Nothing was compacted. {proposal.failure}")
-    tally.spend(proposal.usage, session.model.cost(before.config.model, proposal.usage))
     still_loaded = apply(before, proposal).loaded
     unloaded = tuple(name for name in before.loaded if name not in still_loaded)
     await session.journal.record(proposal, *([e.ToolsUnloaded(unloaded)] if unloaded else []))
     await prepare(session, forced_reset="compaction")
     return True
+
+
+def _meter(session: Session, tally: Tally) -> Callable[[e.Usage], None]:
+    return lambda usage: tally.spend(usage, session.model.cost(session.state.config.model, usage))
 
 
 def _explain(session: Session, group: ExceptionGroup[Exception]) -> Ending:

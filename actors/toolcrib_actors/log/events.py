@@ -127,7 +127,7 @@ class Prompted(Fact, frozen=True):
 
 class ModelReplied(Fact, frozen=True):
     content: tuple[Json, ...]
-    """The API's blocks, unaltered."""
+    """The API's blocks, unaltered but for a call's id that is illegal or in use."""
     stop_reason: str
     usage: Usage
     model: str

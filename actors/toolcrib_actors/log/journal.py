@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import reduce
 
 import msgspec
 import trio
@@ -20,29 +21,31 @@ class Journal:
         self._turn = trio.StrictFIFOLock()
 
     async def record(self, *events: Event) -> None:
-        """Writes first and folds after, so the state never holds what the log lacks."""
+        """The log never holds what can't be folded, nor the state what the log lacks."""
         if events and self._writer.is_quick:
-            self._writer.append(stamped := self._stamped(events))
-            self._fold(stamped)
+            stamped, state = self._next(events)
+            self._writer.append(stamped)
+            self._adopt(stamped, state)
         elif events:
             # Once the write has begun, a cancellation must not come between the two.
             with trio.CancelScope(shield=True):
                 async with self._turn:
-                    stamped = self._stamped(events)
+                    stamped, state = self._next(events)
                     await trio.to_thread.run_sync(self._writer.append, stamped)
-                    self._fold(stamped)
+                    self._adopt(stamped, state)
 
     async def event(self, seq: int) -> Event:
         return await trio.to_thread.run_sync(
             lambda: next(self._store.read(self.state.session_id, seq - 1))
         )
 
-    def _stamped(self, events: tuple[Event, ...]) -> list[Event]:
+    def _next(self, events: tuple[Event, ...]) -> tuple[list[Event], State]:
         now, numbered = datetime.now(UTC), enumerate(events, self.state.seq + 1)
-        return [msgspec.structs.replace(event, seq=seq, at=now) for seq, event in numbered]
+        stamped = [msgspec.structs.replace(event, seq=seq, at=now) for seq, event in numbered]
+        return stamped, reduce(apply, stamped, self.state)
 
-    def _fold(self, events: list[Event]) -> None:
-        for event in events:
-            self.state = apply(self.state, event)
-            if self.listener:
+    def _adopt(self, events: list[Event], state: State) -> None:
+        self.state = state
+        if self.listener:
+            for event in events:
                 self.listener(event)

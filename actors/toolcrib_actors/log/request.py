@@ -4,6 +4,7 @@ Logs hold a digest of each request, so a change to these bytes is a change of lo
 """
 
 import hashlib
+import re
 
 import msgspec
 
@@ -13,6 +14,7 @@ from toolcrib_actors.log.turns import AssistantTurn, Result, Turn, UserTurn
 from toolcrib_actors.ports import Request
 
 _CACHE = {"cache_control": {"type": "ephemeral"}}
+_CALL_ID = re.compile(r"[a-zA-Z0-9_-]+")
 
 # A first deferred tool can change the cached prefix, so there is one from the start.
 _PLACEHOLDER = Definition("DeferredToolPlaceholder", "Never call this.", {"type": "object"})
@@ -33,6 +35,19 @@ def build_request(state: State) -> Request:
     head = msgspec.json.encode(body)[:-1]
     encoded = b'%b,"messages":[%b]}' % (head, b",".join(messages))
     return Request(state.config.model, encoded, defers_tools=mode == "references")
+
+
+def with_sound_ids(content: tuple[Json, ...], state: State, request: Request) -> tuple[Json, ...]:
+    """Some gateways number each reply's calls from 0, and results are matched to calls by id."""
+    blocks, seen = list(content), set()
+    for position, block in enumerate(content):
+        if block["type"] == "tool_use":
+            id = block["id"]
+            taken = id in seen or id in state.stored or b'"id":"%b"' % id.encode() in request.body
+            if taken or not _CALL_ID.fullmatch(id):
+                blocks[position] = block | {"id": f"toolcrib_{state.seq}_{position}"}
+            seen.add(id)
+    return tuple(blocks)
 
 
 def digest(data: bytes) -> str:

@@ -92,10 +92,19 @@ Message: TypeAlias = UserMessage | AssistantMessage | SystemMessage | StreamEven
 class ProcessError(ClaudeSDKError):
     """A run failed. No process is involved: the name is the Claude Agent SDK's."""
 
+    exit_code: int | None = None
+    stderr: str | None = None
+
 
 class ResultError(ProcessError):
-    """A one-shot query ended with this error result."""
+    """A one-shot query ended with an error result, whose fields are in `data`."""
 
-    def __init__(self, result: ResultMessage) -> None:
-        super().__init__(" ".join(result.errors or [result.subtype]))
-        self.result = result
+    def __init__(self, message: str, data: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.data = data = data or {}
+        self.subtype: str | None = data.get("subtype")
+        self.errors: list[str] = data.get("errors") or []
+        self.result: str | None = data.get("result")
+        self.api_error_status: int | None = data.get("api_error_status")
+        self.terminal_reason: str | None = data.get("terminal_reason")
+        self.session_id: str | None = data.get("session_id")

@@ -31,7 +31,7 @@ from toolcrib.permissions import (
     PermissionUpdate,
     ToolPermissionContext,
 )
-from toolcrib.servers.sdk import SdkMcpTool, create_sdk_mcp_server, tool
+from toolcrib.servers.sdk import SdkMcpTool, ToolAnnotations, create_sdk_mcp_server, tool
 from toolcrib.servers.types import (
     McpHttpServerConfig,
     McpSdkServerConfig,
@@ -98,6 +98,7 @@ __all__ = [
     "TextBlock",
     "ThinkingBlock",
     "Tool",
+    "ToolAnnotations",
     "ToolPermissionContext",
     "ToolResultBlock",
     "ToolSearch",

@@ -3,6 +3,7 @@
 import contextlib
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import asdict
 from typing import Self
 
 import trio
@@ -96,7 +97,7 @@ class MessageStream:
         error, self._feed.error = self._feed.error, None
         last, self._last = self._last, None
         if self._raises and isinstance(last, ResultMessage) and last.is_error:
-            error = error or ResultError(last)
+            error = error or ResultError(" ".join(last.errors or ()), asdict(last))
         return error or StopAsyncIteration()
 
 

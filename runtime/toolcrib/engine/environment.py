@@ -66,10 +66,3 @@ def mode_rules(
     elif value in _NO or percent == 100:
         off = f"{SWITCH} is {value}"
     return ModeRules(off, percent, distrusts_host=proxied and not value, fallback=fallback)
-
-
-def whole_number(env: Mapping[str, str], name: str, default: int) -> int:
-    value = env.get(name, "").strip() or str(default)
-    if not value.isdecimal() or not int(value):
-        raise ConfigError(f"{name} is {value!r}. Use a whole number above 0, such as {default}.")
-    return int(value)

@@ -86,7 +86,7 @@ class Connections:
         if isinstance(config, Broken):
             return spec(dial=partial(_refuse, config.error))
         return spec(
-            dial=dial(config, self.host, self.env),
+            dial=dial(config, self.host, self.env, self.redactor.add_passing),
             always_load=config.always_load,
             hints=config.hints,
             disabled_tools=config.disabled_tools,

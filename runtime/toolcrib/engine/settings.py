@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import get_args
 
 from toolcrib.builtins import CORE_NAMES
-from toolcrib.engine.environment import whole_number
+from toolcrib.model.endpoint import whole_number
 from toolcrib.options import ClaudeAgentOptions, Effort, SessionOptions, SystemPrompt, Tools
 from toolcrib_actors.conversation.session import Settings
 from toolcrib_actors.errors import ConfigError
 from toolcrib_actors.log.events import Json, Usage
 from toolcrib_actors.ports import Model
+from toolcrib_actors.redaction import encodable
 from toolcrib_actors.tools.modes import ModeRules
 from toolcrib_actors.tools.runtime_tools import ON_DEMAND, SEARCH
 
@@ -43,10 +44,7 @@ def settings_of(
     options: ClaudeAgentOptions, env: Mapping[str, str], rules: ModeRules, model: Model
 ) -> Settings:
     name = options.model or env.get("ANTHROPIC_MODEL") or DEFAULT_MODEL
-    for limit in ("max_turns", "max_budget_usd", "context_window"):
-        value = getattr(options, limit)
-        if value is not None and not (isinstance(value, int | float) and value > 0):
-            raise ConfigError(f"{limit} is {value!r}. Use a number above 0, or None.")
+    _check_types(options)
     if options.max_budget_usd is not None and model.cost(name, Usage()) is None:
         raise ConfigError(
             f"The price of {name} is unknown, so max_budget_usd can't be kept. Use max_turns."
@@ -55,7 +53,7 @@ def settings_of(
     search = options.tool_search
     return Settings(
         model=name,
-        system=_system(options.system_prompt, options.cwd),
+        system=encodable(_system(options.system_prompt, options.cwd)),
         keep_recorded_system=_keeps_recorded(options.system_prompt),
         cwd=str(Path(options.cwd or ".").absolute()),
         rules=rules,
@@ -81,6 +79,17 @@ def built_in_names(tools: Tools) -> Sequence[str]:
     if isinstance(tools, str | Mapping) or not set(tools) <= set(known):
         raise ConfigError(f"tools is {tools!r}. Give a list from: {', '.join(known)}.")
     return tools
+
+
+def _check_types(options: ClaudeAgentOptions) -> None:
+    """Most of these go into the log, which can't be read again if one has the wrong type."""
+    for name in ("model", "owner", "resume", "session_id"):
+        if not isinstance(value := getattr(options, name), str | None):
+            raise ConfigError(f"{name} is {value!r}. Use a str, or None.")
+    for name, kind in (("max_turns", int), ("context_window", int), ("max_budget_usd", float)):
+        value = getattr(options, name)
+        if value is not None and not (type(value) in (int, kind) and value > 0):
+            raise ConfigError(f"{name} is {value!r}. Use a positive {kind.__name__}, or None.")
 
 
 def _system(prompt: SystemPrompt, cwd: str | Path | None) -> str:

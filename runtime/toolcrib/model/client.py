@@ -2,8 +2,8 @@
 
 import resource
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ from toolcrib.model.endpoint import (
 )
 from toolcrib.model.failures import Retries, Transient
 from toolcrib.model.gate import Gate
+from toolcrib.model.turn import TurnBuilder
 from toolcrib_actors.diagnostics import logger
 from toolcrib_actors.errors import ConfigError, ReferencesRejectedError
 from toolcrib_actors.log.events import Json, Usage
@@ -31,23 +32,10 @@ from toolcrib_actors.redaction import Redactor
 if TYPE_CHECKING:
     from toolcrib.model.exchange import Exchange
 
-__all__ = ["SECRET_VARIABLES", "Claude", "open_model", "secrets"]
+__all__ = ["SECRET_VARIABLES", "Claude", "secrets"]
 
 MAX_IN_FLIGHT = 1_024
 LOOKUP_SECONDS = 3
-
-
-@asynccontextmanager
-async def open_model(
-    env: Mapping[str, str], *, betas: Sequence[str] = ()
-) -> AsyncIterator["Claude"]:
-    """`env` is the whole environment to use. Entering checks nothing and imports nothing."""
-    model = Claude(env, betas)
-    try:
-        yield model
-    finally:
-        with trio.CancelScope(shield=True):
-            await model.aclose()
 
 
 class Claude:
@@ -99,28 +87,33 @@ class Claude:
         return self._facts[model]
 
     async def respond(
-        self, request: Request, on_event: Callable[[Json], None] | None = None
+        self,
+        request: Request,
+        on_event: Callable[[Json], None] | None = None,
+        on_usage: Callable[[Usage], None] | None = None,
     ) -> Response:
         """After a retry, `on_event` sees a new `message_start`, which voids what came before."""
         exchange = await self._prepared()
         retries = Retries(self._endpoint.retries)
         while True:
+            turn = TurnBuilder(request.model, on_event)
             try:
                 async with self._in_flight:
-                    return await self._attempt(exchange, request, on_event)
+                    return await self._attempt(exchange, request, turn)
             except Transient as failure:
                 delay = retries.delay_after(failure)
                 logger("model").info("retrying", cause=str(failure), seconds=round(delay, 2))
+            finally:
+                if on_usage:
+                    on_usage(turn.usage)
             await trio.sleep(delay)
 
-    async def _attempt(
-        self, exchange: "Exchange", request: Request, on_event: Callable[[Json], None] | None
-    ) -> Response:
+    async def _attempt(self, exchange: "Exchange", request: Request, turn: TurnBuilder) -> Response:
         gate = self._gate(request.model)
         async with gate.passage() if request.defers_tools else nullcontext():
             response = await exchange.send(request)
         try:
-            return await exchange.receive(request, response, on_event)
+            return await exchange.receive(request, response, turn)
         except ReferencesRejectedError as error:  # some gateways say 200 first
             gate.remember(error)
             raise

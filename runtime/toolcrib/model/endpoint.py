@@ -114,8 +114,8 @@ def read_endpoint(env: Mapping[str, str]) -> Endpoint:
         project=_name(env, *_PROJECT_VARIABLES, extra=".:") if provider == "vertex" else "",
         headers=headers,
         skips_auth=skips_auth,
-        retries=_whole_number(env, "CLAUDE_CODE_MAX_RETRIES", DEFAULT_RETRIES, least=0),
-        idle_seconds=_whole_number(env, "API_TIMEOUT_MS", DEFAULT_IDLE_MS, least=1) / 1000,
+        retries=whole_number(env, "CLAUDE_CODE_MAX_RETRIES", DEFAULT_RETRIES, least=0),
+        idle_seconds=whole_number(env, "API_TIMEOUT_MS", DEFAULT_IDLE_MS) / 1000,
     )
 
 
@@ -163,7 +163,7 @@ def _name(env: Mapping[str, str], *names: str, extra: str = "") -> str:
     return value
 
 
-def _whole_number(env: Mapping[str, str], name: str, default: int, least: int) -> int:
+def whole_number(env: Mapping[str, str], name: str, default: int, least: int = 1) -> int:
     value = variable(env, name) or str(default)
     if not re.fullmatch(r"[0-9]{1,12}", value) or int(value) < least:
         raise ConfigError(f"{name} must be a whole number, {least} or more, not {value!r}.")

@@ -1,7 +1,7 @@
 """One attempt at a request, through the SDK. Importing this takes seconds."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -14,7 +14,7 @@ import trio
 from toolcrib.model import failures, models
 from toolcrib.model.endpoint import Endpoint, secrets
 from toolcrib.model.providers import build_client
-from toolcrib.model.turn import TurnBuilder, encodable
+from toolcrib.model.turn import TurnBuilder
 from toolcrib_actors.errors import ModelError
 from toolcrib_actors.log.events import Json
 from toolcrib_actors.ports import Request, Response
@@ -71,9 +71,8 @@ class Exchange:
         return response
 
     async def receive(
-        self, request: Request, response: httpx2.Response, on_event: Callable[[Json], None] | None
+        self, request: Request, response: httpx2.Response, turn: TurnBuilder
     ) -> Response:
-        turn = TurnBuilder(request.model)
         events = anthropic.AsyncStream.raw_events(response)
         try:
             if "html" in (kind := response.headers.get("content-type", "")) or "/json" in kind:
@@ -82,8 +81,6 @@ class Exchange:
                 )
             while not turn.finished and (event := await self._next(request, events)) is not None:
                 turn.add(event)
-                if on_event is not None:
-                    on_event(encodable(event))
             await _drain(events, _LINGER_SECONDS)  # only a body read to its end frees the socket
         finally:
             # Closing the SDK's outer generator would strand its inner ones. A cancellation

@@ -115,7 +115,7 @@ def error_text(body: str) -> str:
 
 
 def classify(status: int, text: str, headers: Mapping[str, str], defers_tools: bool) -> ModelError:
-    shown = " ".join(text[:MAX_ERROR_CHARS].encode(errors="replace").decode().split())
+    shown = " ".join(text[:MAX_ERROR_CHARS].split())
     message = f"API error {status}: {shown}"
     refused = status in (400, 422)
     if status == 413 or (refused and _TOO_LONG.search(text)):

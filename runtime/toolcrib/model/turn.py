@@ -2,25 +2,23 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from toolcrib.model.failures import Discarded, Transient
 from toolcrib_actors.errors import PromptTooLongError
 from toolcrib_actors.log.events import Json, Usage
 from toolcrib_actors.ports import Response
+from toolcrib_actors.redaction import encodable
 
 _INTERRUPTIONS = ("max_tokens", "model_context_window_exceeded", "refusal")
 
 
-def encodable(value: Any) -> Any:
-    """A copy with surrogate pairs joined, and lone surrogates, which UTF-8 lacks, replaced."""
-    text = json.dumps(value, ensure_ascii=False)
-    return json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-
-
 class TurnBuilder:
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, on_event: Callable[[Json], None] | None = None) -> None:
         self.finished = False
+        self._on_event = on_event
         self._message: Json = {"model": model}
         self._usage: dict[str, int] = {}
         self._blocks: dict[int, Json] = {}
@@ -30,8 +28,15 @@ class TurnBuilder:
         """Raises `Transient` for an event that makes no sense. Unknown kinds are passed over."""
         try:
             self._add(event)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise Transient(f"The API sent a malformed stream event: {error!r}") from None
+        if self._on_event:
+            self._on_event(_encodable_copy(event))
+
+    @property
+    def usage(self) -> Usage:
+        """What the API has reported so far."""
+        return Usage(**self._usage)
 
     def _add(self, event: Json) -> None:
         match event["type"]:
@@ -71,7 +76,7 @@ class TurnBuilder:
 
     def result(self) -> Response:
         stop_reason = self._message.get("stop_reason")
-        if not self.finished or not stop_reason:
+        if not self.finished or not stop_reason or not isinstance(stop_reason, str):
             raise Transient("The API's stream ended before the turn did")
         if stop_reason == "schema_enforcement_failed":
             raise Discarded("The model could not produce a tool call that fits its schema")
@@ -82,9 +87,9 @@ class TurnBuilder:
             if block["type"] == "tool_use" and not _is_whole_call(block):
                 raise Discarded(f"The model's call to {block.get('name')!r} was malformed")
         return Response(
-            content=tuple(encodable(blocks)),
-            stop_reason=stop_reason,
-            usage=Usage(**self._usage),
+            content=tuple(_encodable_copy(blocks)),
+            stop_reason=encodable(stop_reason),
+            usage=self.usage,
             model=str(self._message["model"]),
             message_id=str(self._message.get("id", "")),
         )
@@ -92,8 +97,8 @@ class TurnBuilder:
     def _completed(self, index: int) -> Json:
         block = dict(self._blocks[index])
         for name in ("text", "thinking"):
-            if pieces := self._pieces.get((index, name)):
-                block[name] = (block.get(name) or "") + "".join(pieces)
+            if (pieces := self._pieces.get((index, name), ())) or block["type"] == name:
+                block[name] = str(block.get(name) or "") + "".join(pieces)
         if text := "".join(self._pieces.get((index, "input"), ())):
             try:
                 block["input"] = json.loads(text)
@@ -102,10 +107,16 @@ class TurnBuilder:
         return block
 
 
+def _encodable_copy(value: Any) -> Any:
+    return json.loads(encodable(json.dumps(value, ensure_ascii=False)))
+
+
 def _is_whole_call(block: Json) -> bool:
     match block:
-        case {"id": str(), "name": str(), "input": dict()}:
-            return True
+        case {"id": str(), "name": str(name), "input": dict(given)} if name:
+            with suppress(ValueError):  # the tool would get a NaN where the log has null
+                json.dumps(given, allow_nan=False)
+                return True
     return False
 
 

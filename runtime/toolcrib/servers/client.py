@@ -19,6 +19,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolcrib.bridge import Job
 from toolcrib.servers.quiet import quiet_libraries, with_real_trace
+from toolcrib_actors.errors import first_error
 from toolcrib_actors.link import (
     HandshakeError,
     LinkError,
@@ -117,9 +118,8 @@ class McpLink:
         return results.pop()
 
 
-def _failure(error: BaseException, health: Health) -> LinkError:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+def _failure(error: Exception, health: Health) -> LinkError:
+    error = first_error(error)
     network = error.__cause__ if isinstance(error, ConnectionClosedError) else error
     if isinstance(network, httpx2.ConnectError | httpx2.ConnectTimeout) and (
         network is error or str(error).startswith("HTTP request failed")  # not while resuming

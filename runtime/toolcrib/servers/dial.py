@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import assert_never
 
@@ -18,7 +18,13 @@ from toolcrib_actors.log.events import Json
 from toolcrib_actors.ports import Dial, Link
 
 
-def dial(config: ServerConfig, host: Host, env: Mapping[str, str]) -> Dial:
+def dial(
+    config: ServerConfig,
+    host: Host,
+    env: Mapping[str, str],
+    on_token: Callable[[str], None] = lambda _: None,
+) -> Dial:
+    """`on_token` hears of the tokens that a server's `auth` obtains."""
     transport = config.transport
 
     def attempt(legacy: bool) -> AbstractAsyncContextManager[Link]:
@@ -26,7 +32,7 @@ def dial(config: ServerConfig, host: Host, env: Mapping[str, str]) -> Dial:
             case Stdio():
                 return _stdio(transport, env, legacy)
             case Remote():
-                return _remote(transport, host, legacy)
+                return _remote(transport, host, legacy, on_token)
             case InProcess(SdkServer() as server):
                 return contextlib.nullcontext(_SdkLink(server, host))
             case InProcess(instance):
@@ -61,11 +67,13 @@ async def _stdio(stdio: Stdio, env: Mapping[str, str], legacy: bool) -> AsyncIte
 
 
 @contextlib.asynccontextmanager
-async def _remote(remote: Remote, host: Host, legacy: bool) -> AsyncIterator[Link]:
+async def _remote(
+    remote: Remote, host: Host, legacy: bool, on_token: Callable[[str], None]
+) -> AsyncIterator[Link]:
     await imports.load("toolcrib.servers.remote")
     from toolcrib.servers.remote import remote_link
 
-    async with remote_link(remote, host, legacy) as link:
+    async with remote_link(remote, host, legacy, on_token) as link:
         yield link
 
 

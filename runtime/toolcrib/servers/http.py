@@ -33,10 +33,20 @@ class WatchfulClient(httpx2.AsyncClient):
     `mcp` would parse a result on the loop, so it gets a ticket instead, which `reclaim` redeems.
     """
 
-    def __init__(self, remote: Remote, auth: httpx2.Auth | None, health: Health) -> None:
+    def __init__(
+        self,
+        remote: Remote,
+        auth: httpx2.Auth | None,
+        health: Health,
+        on_token: Callable[[str], None],
+    ) -> None:
+        async def note_token(request: httpx2.Request) -> None:
+            on_token(request.headers.get("authorization", "").rpartition(" ")[2])
+
         super().__init__(
             headers=remote.headers,
             auth=auth,
+            event_hooks={"request": [note_token] if auth else []},
             timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT),  # the actor has the deadlines
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
         )

@@ -1,7 +1,7 @@
 """MCP over streamable HTTP and over the older SSE transport."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import anyio
@@ -21,13 +21,15 @@ from toolcrib.servers.wire import MAX_MESSAGE_BYTES
 
 
 @contextlib.asynccontextmanager
-async def remote_link(remote: Remote, host: Host, legacy: bool) -> AsyncIterator[McpLink]:
+async def remote_link(
+    remote: Remote, host: Host, legacy: bool, on_token: Callable[[str], None]
+) -> AsyncIterator[McpLink]:
     health = Health()
     auth = remote.auth
     if not isinstance(auth, httpx2.Auth | None):
         auth = BearerAuth(lambda: host.call(remote.auth))
     # In a thread, because it loads the system's certificates.
-    http = await trio.to_thread.run_sync(WatchfulClient, remote, auth, health)
+    http = await trio.to_thread.run_sync(WatchfulClient, remote, auth, health, on_token)
     async with client_link(_streams(remote, http, health), health, legacy) as link:
         yield link
 

@@ -4,7 +4,7 @@ import inspect
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypedDict, TypeVar
 
 from toolcrib.servers.types import McpSdkServerConfig
 from toolcrib_actors.errors import ConfigError
@@ -14,6 +14,17 @@ T = TypeVar("T")
 Handler: TypeAlias = Callable[[Any], Awaitable[dict[str, Any]]]
 
 
+class ToolAnnotations(TypedDict, total=False):
+    """Only the size limit has an effect: what a tool says of itself approves nothing."""
+
+    title: str
+    readOnlyHint: bool
+    destructiveHint: bool
+    idempotentHint: bool
+    openWorldHint: bool
+    maxResultSizeChars: int
+
+
 @dataclass
 class SdkMcpTool(Generic[T]):
     name: str
@@ -21,7 +32,7 @@ class SdkMcpTool(Generic[T]):
     input_schema: type[T] | dict[str, Any]
     handler: Callable[[T], Awaitable[dict[str, Any]]]
     annotations: Any = None
-    """An `mcp.types.ToolAnnotations`, or a dict with its wire names."""
+    """A `ToolAnnotations`, ours or that of `mcp.types`."""
     always_load: bool | None = None
     search_hint: str | None = None
 
@@ -108,7 +119,8 @@ def _definition(tool: SdkMcpTool[Any]) -> Json:
     meta = {
         "anthropic/alwaysLoad": tool.always_load,
         "anthropic/searchHint": tool.search_hint,
-        "anthropic/maxResultSizeChars": annotations.get("maxResultSizeChars"),
+        "anthropic/maxResultSizeChars": annotations.get("maxResultSizeChars")
+        or annotations.get("max_result_size_chars"),
     }
     return {
         "name": tool.name,

@@ -1,7 +1,8 @@
 import json
+from contextlib import aclosing
 
 from tests.runtime.testing.requests import MODEL, deferred, tool, user
-from toolcrib.model.client import open_model
+from toolcrib.model.client import Claude
 from toolcrib_actors.ports import Request
 
 PROVIDERS = ["anthropic", "vertex", "bedrock", "foundry"]
@@ -16,6 +17,10 @@ def request(messages=None, *, model=MODEL, defers=False):
         "messages": messages or [user("Hello")],
     }
     return Request(model, json.dumps(body).encode(), defers)
+
+
+def open_model(env, betas=()):
+    return aclosing(Claude(env, betas))
 
 
 async def respond(env, **options):

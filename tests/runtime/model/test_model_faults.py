@@ -6,10 +6,9 @@ from contextlib import contextmanager
 import pytest
 import trio
 
-from tests.runtime.model.calls import PROVIDERS, request, respond
+from tests.runtime.model.calls import PROVIDERS, open_model, request, respond
 from tests.runtime.testing.requests import MODEL, text, user
 from toolcrib.model import client, gate, pool
-from toolcrib.model.client import open_model
 from toolcrib.model.failures import Retries, Transient, classify
 from toolcrib.testing import (
     FakeAPI,

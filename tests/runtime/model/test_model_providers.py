@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.runtime.model.calls import PROVIDERS, request, respond
+from tests.runtime.model.calls import PROVIDERS, open_model, request, respond
 from tests.runtime.testing.requests import MODEL, assistant, reference, result, text, user
 from toolcrib.model import client
-from toolcrib.model.client import open_model, secrets
+from toolcrib.model.client import secrets
 from toolcrib.model.endpoint import read_endpoint
 from toolcrib.testing import FakeAPI, call, http_error, search, think
 from toolcrib.testing.server import Outgoing, Server
@@ -181,12 +181,9 @@ async def test_an_unreadable_certificate_file_is_a_configuration_error(tmp_path)
 
 def test_opening_and_checking_do_not_import_the_sdk():
     code = """
-import sys, trio
-from toolcrib.model.client import open_model
-async def main():
-    async with open_model({"ANTHROPIC_API_KEY": "dummy"}) as model:
-        model.check()
-trio.run(main)
+import sys
+from toolcrib.model.client import Claude
+Claude({"ANTHROPIC_API_KEY": "dummy"}, ()).check()
 sys.exit("anthropic" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
