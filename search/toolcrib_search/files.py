@@ -1,10 +1,14 @@
 """Reads catalogs and labelled queries, in the forms that people save them."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+_DECODER = json.JSONDecoder()
+_BETWEEN_VALUES = re.compile(r"[\s,]+|(//|#)[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
 class BadFileError(ValueError):
@@ -58,7 +62,7 @@ def _relevant(pairs: object, place: str) -> tuple[tuple[str, str], ...]:
     if isinstance(pairs, list) and all(
         isinstance(pair, list) and list(map(type, pair)) == [str, str] for pair in pairs
     ):
-        return tuple((server, name) for server, name in pairs)
+        return tuple((server.strip(), name.strip()) for server, name in pairs)
     raise BadFileError(
         f'{place}: "relevant" must be a list of [server, name] pairs, or [] if no tool fits.'
     )
@@ -66,6 +70,7 @@ def _relevant(pairs: object, place: str) -> tuple[tuple[str, str], ...]:
 
 def _text(row: dict[str, Any], key: str, place: str, default: str | None = None) -> str:
     value = row.get(key)
+    value = value.strip() if isinstance(value, str) else value
     if value in (None, ""):
         if default is None:
             raise BadFileError(f'{place}: "{key}" is missing or empty.')
@@ -101,19 +106,27 @@ def _values(path: Path) -> Iterator[tuple[int, object]]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadFileError(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from error
-    decoder, position, line = json.JSONDecoder(), 0, 1
+    position, line = 0, 1
     while position < len(text):
-        end = position + 1
-        if not text[position].isspace():
+        if gap := _BETWEEN_VALUES.match(text, position):
+            end = gap.end()
+        else:
             try:
-                value, end = decoder.raw_decode(text, position)
-            except json.JSONDecodeError as error:
-                raise BadFileError(
-                    f"{path}, line {error.lineno}: not valid JSON ({error.msg}), "
-                    f"in the value that starts on line {line}."
-                ) from error
+                value, end = _value_at(text, position)
             except (RecursionError, ValueError) as error:
-                raise BadFileError(f"{path}, line {line}: too deep or large a value.") from error
+                raise BadFileError(f"{path}, line {line}: not valid JSON ({error}).") from error
             yield line, value
         line += text.count("\n", position, end)
         position = end
+
+
+def _value_at(text: str, position: int) -> tuple[object, int]:
+    try:
+        return _DECODER.raw_decode(text, position)
+    except json.JSONDecodeError:
+        import json5  # takes comments and trailing commas, but is a hundred times slower
+
+        value, error, end = json5.parse(text, start=position, consume_trailing=False)
+        if error:
+            raise ValueError(error.replace("<string>:", "at line ")) from None
+        return value, end

@@ -16,6 +16,8 @@ ROWS = [{"name": "a", "description": "x\u2028y"}, {"name": "b", "description": N
         "\ufeff" + "\r\n\r\n".join(json.dumps(row, ensure_ascii=False) for row in ROWS),
         json.dumps(ROWS, indent=2),
         json.dumps({"tools": ROWS}),
+        f"// mine\n{json.dumps(ROWS[0])[:-1]},}},\n# and\n/* a\nnote */{json.dumps(ROWS[1])}",
+        json.dumps(ROWS, indent=2).replace("\n]", ", // the last\n]").replace('"b"', '" b "'),
         json.dumps({"jsonrpc": "2.0", "result": {"tools": ROWS}}, indent=2),
     ],
 )
