@@ -137,6 +137,9 @@ class Visibility(Hashable, Protocol):
 
     def shows(self, tool: Entry) -> bool: ...
 
+    def covers_server(self, server: str) -> bool:
+        """Whether it hides every tool that this server could have."""
+
 
 class Policy(Protocol):
     @property

@@ -476,3 +476,15 @@ async def test_a_tool_can_lower_its_own_result_limit():
     shop = server(annotations=ToolAnnotations(readOnlyHint=True, maxResultSizeChars=10))
     async with agent([search("weather"), call(FORECAST), "."], mcp_servers={"shop": shop}) as it:
         assert "ReadResult" in said(results(await it.ask())[-1])
+
+
+async def test_a_denied_server_is_absent_even_when_it_has_no_tools():
+    options = {
+        "mcp_servers": {"shop": server(), "payroll": {"command": "/no/such/payroll"}},
+        "disallowed_tools": ["mcp__payroll"],
+    }
+    script = [search("salary"), call("mcp__payroll__pay"), "Done."]
+    async with agent(script, **options) as it:
+        messages = await it.ask()
+    assert [entry["name"] for entry in messages[0].data["mcp_servers"]] == ["shop"]
+    assert "/no/such" not in json.dumps(it.bodies)

@@ -141,7 +141,7 @@ class View:
 def _shown_of(server: Server, visibility: Visibility) -> Shown | None:
     spec, listing = server.spec, server.listing
     tools = [tool for tool in listing.tools.values() if visibility.shows(tool)]
-    if listing.tools and not tools:
+    if not tools and (listing.tools or visibility.covers_server(spec.name)):
         return None
     always = tuple(tool for tool in tools if tool.always_load)
     deferrable = tuple(tool for tool in tools if not tool.always_load)

@@ -115,7 +115,8 @@ async def _correct(
     session: Session, view: View, call: Call, known: Set[str]
 ) -> tuple[list[e.Event], Output]:
     """A guess never runs. Its answer has the real definition, so that one retry is enough."""
-    if (server := view.server_of(call.name)) and server.status == "failed":
+    server = view.server_of(call.name)
+    if server and server.status == "failed" and server.spec.name in view.totals.servers:
         return [], Output.error(f"{call.name} is unavailable. Its server failed: {server.error}")
     if call.name in known:
         return [], Output.error(
