@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import trio
 
 from tests.kit import (
     EMAIL,
@@ -15,8 +16,8 @@ from tests.kit import (
     system,
     text,
 )
-from toolcrib import ModelError, ToolSearch, events
-from toolcrib.testing import Turn, call, http_error, search, think
+from toolcrib import ClaudeSDKError, ModelError, ToolSearch, events
+from toolcrib.testing import Turn, call, hang, http_error, search, think
 
 WINDOW = {"context_window": 20_000, "fake": {"window": 20_000}}
 LONG = "Some words. " * 400
@@ -167,3 +168,22 @@ async def test_a_session_that_never_reached_the_model_has_nothing_to_compact():
         for prompt in ("First.", "Second."):
             assert (await collect(session.query(prompt)))[-1].is_error
         assert not await session.compact()
+
+
+async def test_an_interrupted_compaction_says_so_and_the_session_goes_on():
+    async def interrupt():
+        while not summaries(it):
+            await trio.sleep(0.001)
+        await session.interrupt()
+
+    async with (
+        agent([LONG, "Two.", "Three."], fake={"summary": hang()}) as it,
+        it.runtime.session() as session,
+        trio.open_nursery() as nursery,
+    ):
+        await collect(session.query("First."))
+        await collect(session.query("Second."))
+        nursery.start_soon(interrupt)
+        with pytest.raises(ClaudeSDKError, match="interrupted"):
+            await session.compact()
+        assert (await collect(session.query("Third.")))[-1].result == "Three."

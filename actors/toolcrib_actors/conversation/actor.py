@@ -51,3 +51,5 @@ async def conversation(inbox: Inbox[ToConversation], session: Session) -> None:
                                 answer(reply, await compact(session, "manual", Tally()))
                             except ClaudeSDKError as error:
                                 answer(reply, error)
+                        if scope.cancelled_caught:
+                            answer(reply, ClaudeSDKError("The compaction was interrupted."))
