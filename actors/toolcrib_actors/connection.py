@@ -135,7 +135,7 @@ async def _stay_connected(state: _State, catalog: Address[ServerReport]) -> None
         error = state.printable(await _connect_once(state, catalog))
         if error != state.error:
             state.error = error
-            logger("connection", server=state.server.name).info("server down", error=error)
+            logger("connection", server=state.server.name).warning("server down", error=error)
             with contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError):
                 await catalog.send(ServerDown(state.server, error))
         if trio.current_time() - started > MAX_BACKOFF + state.server.connect_timeout:

@@ -1,7 +1,9 @@
 """Runs an encoder on onnxruntime, and keeps what it computes."""
 
+import logging
 import os
 import textwrap
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -161,6 +163,17 @@ def _download(repo: str, revision: str, name: str) -> Path:
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **{**kwargs, "disable": True})  # type: ignore[no-untyped-call]
 
-    return Path(
-        hf_hub_download(repo, name, revision=revision, cache_dir=_hub_cache(), tqdm_class=Silent)
-    )
+    # The hub warns of each retry. A download that fails is reported once, by our own error.
+    ours, retries = threading.get_ident(), logging.getLogger("huggingface_hub.utils._http")
+
+    def is_anothers(record: logging.LogRecord) -> bool:
+        return record.thread != ours
+
+    retries.addFilter(is_anothers)
+    try:
+        cache = _hub_cache()
+        return Path(
+            hf_hub_download(repo, name, revision=revision, cache_dir=cache, tqdm_class=Silent)
+        )
+    finally:
+        retries.removeFilter(is_anothers)

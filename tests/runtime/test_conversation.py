@@ -126,13 +126,14 @@ async def test_a_server_added_later_holds_up_only_a_search_that_finds_nothing(tm
     assert (first["names"], second["names"]) == ([FORECAST], ["mcp__slow__echo"])
 
 
-async def test_the_model_and_the_host_hear_why_a_server_failed():
+async def test_the_model_and_the_host_hear_why_a_server_failed(caplog):
     servers = {"shop": server(), "gone": {"command": "no-such-program"}, "odd": {"args": []}}
     async with agent([search("weather"), "Done."], mcp_servers=servers) as it:
         messages = await it.ask()
     statuses = {it["name"]: it["status"] for it in messages[0].data["mcp_servers"]}
     assert statuses == {"shop": "connected", "gone": "failed", "odd": "failed"}
     assert "no-such-program" in said(results(messages)[0])
+    assert "no-such-program" in caplog.text and "match no tool" not in caplog.text
 
 
 async def test_tools_announced_during_a_call_are_found_by_the_next_search():

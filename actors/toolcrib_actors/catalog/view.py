@@ -128,7 +128,10 @@ class View:
 
     def _may_yet_match(self, rule: str) -> bool:
         start = rule.partition("*")[0]
-        stems = (server.spec.prefix.removesuffix("__") for server in self.snapshot.starting)
+        unlisted = (
+            it for it in self.snapshot.servers.values() if it.status in ("pending", "failed")
+        )
+        stems = (server.spec.prefix.removesuffix("__") for server in unlisted)
         return any(stem.startswith(start) or start.startswith(stem) for stem in stems)
 
     def _show(self, server: Server) -> Shown | None:

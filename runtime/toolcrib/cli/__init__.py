@@ -21,8 +21,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Importing the SDKs makes a million objects and no garbage, and so does indexing.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Its retries would print across the chat. A download that fails gets our own one line.
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         return _main(sys.argv[1:])
     finally:
