@@ -1,5 +1,6 @@
 """Imports that take seconds, kept off the event loop."""
 
+import gc
 import importlib
 import threading
 from types import ModuleType
@@ -13,7 +14,14 @@ _loaded: dict[str, ModuleType] = {}
 
 def _import(name: str) -> None:
     with _one_at_a_time:
-        _loaded[name] = importlib.import_module(name)
+        # What an import makes stays alive, so collecting meanwhile only stalls every thread.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            _loaded[name] = importlib.import_module(name)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 async def load(name: str) -> ModuleType:

@@ -39,7 +39,7 @@ QUERIES = [
     "fetch the transcript of a video",
     "calculate statistics for a list of numbers",
     "get information about a project",
-    "search for products by name and category",
+    "list the files in a directory",
     "analyze code for security problems",
 ]
 _MAX_STEM = 44  # with a prefix and a suffix, a name stays within every client's 64 characters

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import trio
 
-from toolcrib_actors.log.events import Event, Json
+from toolcrib_actors.log.events import CallStarted, Event, Json, Prompted
 from toolcrib_actors.log.state import State
 
 
@@ -51,7 +51,9 @@ class Feed:
 
     def put(self, item: Item) -> None:
         self._items.append(item)
-        self._news.set()
+        # Waking an owner on another thread is costly, and these can ride with what follows.
+        if not isinstance(item, Begun | Prompted | CallStarted):
+            self._news.set()
 
     async def caught_up(self) -> None:
         """Waits until the owner has seen everything and asks for more."""
