@@ -1,6 +1,6 @@
 """An agent as a web service. Start any number of these on one database, and use any of them.
 
-    pip install "toolcrib[postgres]" fastapi uvicorn
+    pip install ".[postgres]" fastapi uvicorn
     python examples/service.py --mcp-config mcp.json --allowed-tools "mcp__github__*"
     curl -N http://127.0.0.1:8000/chat --json '{"prompt": "What can you do?"}'
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 from toolcrib.permissions.globs import text_regex
 from toolcrib.permissions.rules import FILE_TOOLS, ONE_SERVER, Behavior, Rule
@@ -58,15 +59,16 @@ def unmatched(rules: Sequence[Rule], tools: Sequence[Entry]) -> list[Rule]:
     ]
     if not doubtful:
         return []
-    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    groups: defaultdict[str, list[Entry]] = defaultdict(list)
     for tool in tools:
-        groups[tool.server, prefix_of(tool.alias)] += _spellings(tool)
+        groups[tool.server].append(tool)
 
     def matches(rule: Rule) -> bool:
         return any(
-            any(map(re.compile(regex).fullmatch, spellings))
-            for (server, prefix), spellings in groups.items()
-            if (regex := _regex(rule.name, rule.behavior, _prefixes(server, prefix)))
+            any(map(re.compile(regex).fullmatch, chain.from_iterable(map(_spellings, group))))
+            for server, group in groups.items()
+            for prefixes in [_prefixes(server, prefix_of(group[0].alias))]
+            if (regex := _regex(rule.name, rule.behavior, prefixes))
         )
 
     return [rule for rule in doubtful if not matches(rule)]

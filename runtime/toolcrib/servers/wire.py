@@ -1,5 +1,6 @@
 """Bytes from a server, turned into JSON within a size limit and without stalling the loop."""
 
+import itertools
 import json
 import re
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import trio
 
 from toolcrib_actors.link import LinkError
+from toolcrib_search.pacing import paced
 
 MAX_MESSAGE_BYTES = 256 * 2**20
 LARGE_MESSAGE_BYTES = 256 * 2**10
@@ -50,10 +52,15 @@ def _decode(data: bytearray) -> Any:
     if "\\ud" in text or "\\uD" in text:
         # JavaScript servers cut strings in the middle of an emoji, and half of one isn't text.
         text = _SURROGATES.sub(lambda match: match[1] or "\ufffd", text)
+    turns = paced(itertools.count())
+
+    def between_turns(value: Any) -> Any:
+        next(turns)  # the parser would otherwise hold the GIL to the end
+        return value
+
     try:
-        # The hook runs Python code for each object, which lets the event loop's thread take turns.
         return json.loads(
-            text, object_hook=lambda value: value, parse_constant=lambda _: None, strict=False
+            text, object_hook=between_turns, parse_constant=lambda _: None, strict=False
         )
     except RecursionError:
         raise LinkError("It sent a message that is nested too deeply to read.") from None
