@@ -72,16 +72,14 @@ async def preload(session: Session, prompt: tuple[e.Json, ...]) -> None:
     """Loads tools with the first prompt, to save the round trip that a search costs."""
     wanted, limit = session.settings.preload, session.settings.max_results
     events: list[e.Event] = []
+    view = await session.look(_PATIENCE)
     if isinstance(wanted, str):
         query = " ".join(block.get("text", "") for block in prompt)[:_PROMPT_CHARS]
         started = time.perf_counter()
-        found = await find_in(
-            session.searcher, await session.look(_PATIENCE), query, limit, session.state.session_id
-        )
+        found = await find_in(session.searcher, view, query, limit, session.state.session_id)
         events.append(_searched(None, query, limit, found, started))
         tools = [tool for tool in entries(found.sure) if not tool.always_load]
     else:
-        view = await session.look(_PATIENCE)
         tools = [tool for pattern in wanted for tool in _matching(view, pattern)]
     if tools:
         events.append(e.ToolsLoaded(None, tuple(map(definition, dict.fromkeys(tools)))))

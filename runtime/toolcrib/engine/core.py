@@ -17,7 +17,7 @@ from toolcrib.options import ClaudeAgentOptions
 from toolcrib.servers.config import Broken, ServerConfig, read_server, read_servers
 from toolcrib.stores.files import FileStore
 from toolcrib_actors.catalog.actor import Look, ToCatalog, catalog
-from toolcrib_actors.catalog.snapshot import Server, Snapshot
+from toolcrib_actors.catalog.snapshot import Snapshot
 from toolcrib_actors.channels import ask
 from toolcrib_actors.compaction.actor import Summarise, compactor
 from toolcrib_actors.errors import ClaudeSDKError, ConfigError
@@ -82,7 +82,7 @@ class Core:
             with trio.CancelScope(shield=True):
                 await self.model.aclose()
 
-    async def add_server(self, name: str, raw: Mapping[str, Any]) -> Server:
+    async def add_server(self, name: str, raw: Mapping[str, Any]) -> None:
         config = read_server(name, raw, self.env, expand=True)
         if isinstance(config, Broken):
             raise ConfigError(config.error)
@@ -94,7 +94,6 @@ class Core:
         settled: Snapshot = await ask(self.catalog, partial(Look, None, frozenset([spec])))
         if spec.prefix not in settled.servers:
             raise ClaudeSDKError(f"The server {name!r} was removed while it was starting.")
-        return settled.servers[spec.prefix]
 
     async def remove_server(self, name: str) -> None:
         if name not in self.servers.running:
